@@ -1,0 +1,45 @@
+"""SMICA component separation, from multi-frequency CMB spectra to cosmological parameters."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, so that cobaya-run loads no plotting or map library.
+_MODULES = {
+    "data.bandpowers": ("BandPowers",),
+    "data.bins": ("Bins",),
+    "data.channel": ("Bandpass", "Channel"),
+    "data.cl_tables": ("read_cl_tables",),
+    "data.errors": ("FitError", "InputError", "SmicaError"),
+    "data.plik_lite": ("read_plik_lite",),
+    "data.spectra": ("Spectra",),
+    "fitting.blind": ("CMB", "Foreground"),
+    "fitting.component": ("Component", "Pairs", "Parameter"),
+    "fitting.model": ("Model",),
+    "fitting.noise": ("Noise",),
+    "fitting.procedure": ("BadFitWarning", "fit"),
+    "fitting.result": ("Fit",),
+    "fitting.shaped": ("FreeMatrix", "ShotNoise"),
+    "inference.emulator": ("Emulator",),
+    "inference.likelihood": ("SmicaLikelihood",),
+    "inference.nuisance": (
+        "ClusteredCIB",
+        "Dust",
+        "NuisanceTerm",
+        "PointSources",
+        "ResidualTemplate",
+    ),
+}
+_HOME = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOME[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""CAMB, its emulator, and reference parameters."""

@@ -1,0 +1,195 @@
+"""Polynomials that stand in for CAMB, each inside its own box."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import exp, isclose, log
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.errors import InputError, blame, suggest
+from ..data.files import PathLike, atomic, check_version, fingerprint, locate
+from .boltzmann import DERIVED, Cosmology
+from .domain import Box, coordinates
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).with_name("lcdm.npz")
+RETRAIN = "Use the camb theory, or train an emulator for this with `cobaya-smica emulate`."
+
+_ARRAYS = ("centre", "half_width", "exponents", "coefficients", "mean", "modes")
+
+
+def encode(derived: Mapping[str, float]) -> list[float]:
+    """The `DERIVED` parameters, in forms that polynomials follow well."""
+    special = {"zrei": derived["zrei"] ** 1.5, "omegal": derived["omegal"] + derived["omegam"]}
+    return [special[name] if name in special else log(derived[name]) for name in DERIVED]
+
+
+def _decode(values: list[float]) -> dict[str, float]:
+    derived = dict(zip(DERIVED, values, strict=True))
+    zrei, total = derived.pop("zrei"), derived.pop("omegal")
+    derived = {name: exp(value) for name, value in derived.items()}
+    return derived | {"zrei": max(zrei, 0) ** (2 / 3), "omegal": total - derived["omegam"]}
+
+
+@dataclass(frozen=True, eq=False)
+class Tier:
+    """One polynomial. Its outputs are the encoded derived parameters, and then the weights of
+    the `modes` of ln D_l about its `mean`."""
+
+    box: Box
+    exponents: np.ndarray
+    coefficients: np.ndarray
+    mean: np.ndarray
+    modes: np.ndarray
+
+    @cached_property
+    def _lookup(self) -> tuple[np.ndarray, np.ndarray]:
+        orders = np.arange(self.exponents.max() + 1.0)
+        return orders, (self.exponents + orders.size * np.arange(len(self.box.names))).T.copy()
+
+    def monomials(self, scaled: np.ndarray) -> np.ndarray:
+        orders, index = self._lookup
+        return (scaled[:, None] ** orders).take(index).prod(axis=0)
+
+    def __call__(self, coordinates: np.ndarray, hubble: float | None) -> Cosmology | None:
+        """The prediction, or None outside the box. Given `hubble`, theta is solved for."""
+        scaled = self.box.scaled(coordinates)
+        if hubble is not None and not self._solve_theta(scaled, hubble):
+            return None
+        if not np.abs(scaled).max() <= 1 + 1e-12:
+            return None
+        outputs = self.monomials(scaled) @ self.coefficients
+        dl = outputs[len(DERIVED) :] @ self.modes
+        dl += self.mean
+        return Cosmology(np.exp(dl, out=dl), _decode(outputs[: len(DERIVED)].tolist()))
+
+    def _solve_theta(self, scaled: np.ndarray, hubble: float) -> bool:
+        axis = self.box.names.index("cosmomc_theta")
+        scaled[axis] = 1.0
+        if hubble <= 0 or not np.abs(scaled).max() <= 1 + 1e-12:
+            return False
+        terms = self.monomials(scaled) * self.coefficients[:, DERIVED.index("H0")]
+        series = np.bincount(self.exponents[:, axis], terms).tolist()
+        series[0] -= log(hubble)
+        if sum(series) < 0 or sum(series[::2]) - sum(series[1::2]) > 0:
+            return False  # no root between -1 and 1
+        x = 0.0
+        for _ in range(5):  # Newton's method, on a nearly straight line
+            value = slope = 0.0
+            for term in reversed(series):
+                value, slope = value * x + term, slope * x + value
+            x -= value / slope
+        scaled[axis] = x
+        return True
+
+
+@dataclass(frozen=True, eq=False)
+class TrainedEmulator:
+    """The lensed TT spectrum and derived parameters, in an accurate core and a wide shell.
+
+    Attributes
+    ----------
+    header
+        CAMB's version, `settings` and `defaults`, the `ranges` of the tiers, and `validation`.
+    offsets
+        CAMB's own spectrum moves a little with its lmax, and when sigma8 is asked for. These are
+        the shifts in ln D_l, for each ``[lmax, sigma8]`` in the header's `variants`.
+    """
+
+    tiers: tuple[Tier, ...]
+    header: dict[str, Any]
+    offsets: np.ndarray
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.tiers[0].box.names
+
+    @property
+    def lmax(self) -> int:
+        return self.tiers[0].mean.size
+
+    def __call__(self, point: Mapping[str, float]) -> Cosmology | None:
+        """The prediction at CAMB's parameters (theta or H0), or None beyond every tier."""
+        hubble = point.get("H0")
+        where = np.array(coordinates(self.names, {"cosmomc_theta": 1.0, **point}))
+        for tier in self.tiers:
+            if (result := tier(where, hubble)) is not None:
+                return result
+        return None
+
+    def matching(self, lmax: int, *, sigma8: bool) -> "TrainedEmulator":
+        """The emulator of CAMB run for multipoles below `lmax`, with or without sigma8."""
+        if lmax > self.lmax:
+            raise InputError(
+                f"it ends at l = {self.lmax - 1}, but l = {lmax - 1} is needed. {RETRAIN}"
+            )
+        variants = self.header["variants"]
+        offset = self.offsets[variants.index(min(v for v in variants if v >= [lmax] and v[1] == sigma8))]
+        tiers = (
+            replace(tier, mean=(tier.mean + offset)[:lmax], modes=tier.modes[:, :lmax].copy())
+            for tier in self.tiers
+        )
+        return replace(self, tiers=tuple(tiers))
+
+    def check(self, fixed: Mapping[str, Any], varied: set[str]) -> None:
+        """Refuse arguments of CAMB that differ from the training's."""
+        known = {*self.names, "H0"}
+        if unknown := sorted(varied - known):
+            raise InputError(
+                f"it cannot vary {', '.join(unknown)}: it was trained for {', '.join(self.names)}. "
+                + RETRAIN
+            )
+        settings, defaults = self.header["settings"], self.header["defaults"]
+        # A yaml that states no accuracy gets the training's.
+        implied = {k: defaults.get(k) for k in settings if k != "lens_potential_accuracy"}
+        for name, value in {**implied, **fixed}.items():
+            if name in known:
+                continue
+            if name not in settings and name not in defaults:
+                hint = suggest(name, [*defaults, *settings])
+                hint = f"{hint} " if hint.startswith("Did") else ""
+                raise InputError(f"it was not trained for the setting `{name}`. {hint}{RETRAIN}")
+            if not _same(value, trained := settings.get(name, defaults.get(name))):
+                raise InputError(
+                    f"it was trained with {name} = {trained}, but this run has {value}. {RETRAIN}"
+                )
+
+    def fingerprint(self) -> str:
+        return fingerprint(*(tier.coefficients for tier in self.tiers))
+
+    def save(self, path: PathLike) -> None:
+        header = {"format": FORMAT_VERSION, "names": self.names, **self.header}
+        arrays: dict[str, Any] = {"header": json.dumps(header), "offsets": self.offsets.astype("f4")}
+        for index, tier in enumerate(self.tiers):
+            parts = (tier.box.centre, tier.box.half_width, tier.exponents, tier.coefficients)
+            values = (*parts, tier.mean, tier.modes.astype("f4"))
+            arrays |= {f"{name}{index}": v for name, v in zip(_ARRAYS, values, strict=True)}
+        with atomic(path) as scratch, scratch.open("wb") as stream:
+            np.savez_compressed(stream, **arrays)
+
+    @classmethod
+    def load(cls, path: PathLike | None = None) -> "TrainedEmulator":
+        """Read a file that `cobaya-smica emulate` wrote, or else the shipped ΛCDM one."""
+        with blame(path or SHIPPED), locate(path or SHIPPED).open("rb") as stream:
+            try:
+                arrays = dict(np.load(stream))
+                header = json.loads(str(arrays["header"]))
+            except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile):
+                raise InputError("this is not a whole emulator file. Train it again.") from None
+            check_version(header.pop("format"), FORMAT_VERSION)
+        names, tiers = tuple(header.pop("names")), []
+        for index in range(len(header["ranges"])):
+            centre, width, *rest, modes = (arrays[f"{name}{index}"] for name in _ARRAYS)
+            tiers.append(Tier(Box(names, centre, width), *rest[:3], modes=modes.astype(float)))
+        return cls(tuple(tiers), header, arrays["offsets"].astype(float))
+
+
+def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, int | float) and isinstance(second, int | float):
+        return isclose(first, second, rel_tol=1e-9)
+    return bool(first == second)

@@ -1,0 +1,194 @@
+"""Training an emulator from CAMB, and validating it on points that it has not seen."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.errors import InputError, SmicaError, suggest
+from ..data.files import atomic, fingerprint
+from ..data.progress import Progress, silent
+from .boltzmann import DERIVED, Cosmology, NoSolution, camb_defaults, run_camb
+from .domain import CORE, SHELL, Box, Ranges, coordinates
+from .emulator import Tier, TrainedEmulator, encode
+
+# The core and the shell of some common extensions.
+EXTENSIONS = {
+    "nnu": ((2.2, 4.0), (1.5, 5.0)),
+    "mnu": ((0.0, 0.4), (0.0, 1.0)),
+    "nrun": ((-0.04, 0.04), (-0.1, 0.1)),
+    "Alens": ((0.7, 1.6), (0.2, 2.4)),
+    "YHe": ((0.17, 0.32), (0.1, 0.4)),
+}
+CORE_LIMIT = 0.1
+"""The largest chi² of the error in the core, for a full sky with no noise."""
+SHELL_LIMIT = 1e-3
+"""The same in the shell, as a share of the chi² of the distance from the core's centre."""
+
+# What one power of a parameter counts towards a term's degree: ln D_l is nearly linear in some.
+_COST = (
+    ({"ombh2": 1.5, "omch2": 1.25, "cosmomc_theta": 1.25, "tau": 1.0}, 1.66),
+    ({"ombh2": 1.0, "omch2": 1.0, "cosmomc_theta": 1.0, "tau": 1.0}, 1.5),
+)
+_POINTS_PER_TERM = (2.7, 2.2)
+_MODE_THRESHOLD = (3e-3, 2e-2)
+
+
+@dataclass(frozen=True)
+class Training:
+    """What to emulate.
+
+    Attributes
+    ----------
+    core, shell
+        The range of each of CAMB's parameters. That of `As` applies to As exp(-2 tau).
+    settings
+        Further arguments of CAMB, which stay fixed.
+    lmax
+        The spectrum is given below this multipole.
+    checks
+        The number of validation points in each tier.
+    """
+
+    core: Ranges = field(default_factory=lambda: CORE)
+    shell: Ranges = field(default_factory=lambda: SHELL)
+    settings: Mapping[str, Any] = field(default_factory=lambda: {"lens_potential_accuracy": 1})
+    lmax: int = 3001
+    degree: int = 5
+    checks: int = 40
+
+    def __post_init__(self) -> None:
+        defaults = camb_defaults()
+        if list(self.core) != list(self.shell) or not set(CORE) <= set(self.core):
+            raise InputError(f"the core and the shell need the same parameters, with {list(CORE)}.")
+        for name, (low, high) in self.core.items():
+            if name not in defaults or name in ("H0", "thetastar", "zrei"):
+                raise InputError(f"CAMB cannot vary '{name}' here. {suggest(name, EXTENSIONS)}")
+            if name in self.settings:
+                raise InputError(f"{name} is both varied and set. Choose one.")
+            if not self.shell[name][0] <= low < high <= self.shell[name][1]:
+                raise InputError(f"the range of {name} must increase, and lie within its shell's.")
+        if not (1 <= self.degree <= 7 and 30 <= self.lmax <= 10_001 and len(self.core) <= 10):
+            raise InputError("the limits are degree 7, lmax 10,001 and 10 parameters.")
+
+
+def _exponents(costs: Sequence[float], budget: float) -> list[tuple[int, ...]]:
+    if not costs:
+        return [()]
+    return [
+        (power, *rest)
+        for power in range(int(budget / costs[0] + 1e-9) + 1)
+        for rest in _exponents(costs[1:], budget - power * costs[0])
+    ]
+
+
+class _Runs:
+    """Calls of CAMB, counted for the progress bar and kept on disk for a restart."""
+
+    def __init__(self, training: Training, total: int, cache: Path | None, progress: Progress):
+        self.training, self.total, self.cache, self.progress = training, total, cache, progress
+        self.done = 0
+
+    def __call__(self, point: Mapping[str, float], lmax: int = 0, sigma8: bool = True) -> Cosmology:
+        lmax = lmax or self.training.lmax
+        arguments = {**self.training.settings, "theta_H0_range": (5, 200), **point}
+        file = self.cache and self.cache / f"{fingerprint(arguments, lmax, sigma8)}.npy"
+        if file and file.exists():
+            derived, dl = np.split(np.load(file), [len(DERIVED)])
+            result = Cosmology(dl, dict(zip(DERIVED, derived.tolist(), strict=True)))
+        else:
+            try:
+                result = run_camb(arguments, lmax, sigma8=sigma8)
+            except NoSolution as error:
+                raise InputError(f"{error}. Narrow the ranges.") from None
+            if file:
+                with atomic(file) as scratch:
+                    np.save(scratch, np.concatenate([list(result.derived.values()), result.dl]))
+        self.done += 1
+        self.progress("Running CAMB", self.done, self.total)
+        return result
+
+
+def train(
+    training: Training, *, cache: Path | None = None, progress: Progress = silent
+) -> TrainedEmulator:
+    """Fit and validate an emulator. With a `cache` folder, a stopped training resumes."""
+    import camb
+
+    boxes = [Box.of(training.core), Box.of(training.shell)]
+    exponents = [
+        np.array(_exponents([cost.get(name, other) for name in training.core], training.degree))
+        for cost, other in _COST
+    ]
+    counts = [ceil(len(e) * ratio) for e, ratio in zip(exponents, _POINTS_PER_TERM, strict=True)]
+    ends = [*range(1510, training.lmax, 200), training.lmax]
+    variants = [[lmax, sigma8] for lmax in ends for sigma8 in (False, True)]
+    run = _Runs(training, sum(counts) + 2 * training.checks + len(variants), cache, progress)
+
+    centre = boxes[0].point(np.zeros(len(training.core)))
+    spectra = [run(centre, lmax, bool(sigma8)).dl for lmax, sigma8 in variants]
+    offsets = np.zeros((len(variants), training.lmax))
+    for offset, dl in zip(offsets, spectra, strict=True):
+        offset[2 : dl.size] = np.log(dl[2:] / spectra[-1][2 : dl.size])
+
+    tiers, samples = [], []
+    for index, box in enumerate(boxes):
+        # Some of the core's points keep the shell accurate where posteriors lie.
+        samples = samples[: len(samples) // 4]
+        samples += [(point, run(point)) for point in box.design(counts[index], seed=1 + index)]
+        tiers.append(_fit(box, exponents[index], samples, _MODE_THRESHOLD[index]))
+    checks = [
+        _validate(tier, [(p, run(p)) for p in tier.box.design(training.checks, 11 + i)], spectra[-1])
+        for i, tier in enumerate(tiers)
+    ]
+    if checks[0]["chi2"] > CORE_LIMIT or checks[1]["share"] > SHELL_LIMIT:
+        raise SmicaError(
+            f"the emulator is not accurate enough: its error has a chi² of up to "
+            f"{checks[0]['chi2']:.2g} in the core (limit {CORE_LIMIT}), and up to "
+            f"{checks[1]['share']:.2g} of the chi² itself in the shell (limit {SHELL_LIMIT}). "
+            "Narrow the ranges, or raise the degree."
+        )
+    header = {
+        "camb": camb.__version__,
+        "settings": dict(training.settings),
+        "defaults": camb_defaults(),
+        "ranges": [dict(training.core), dict(training.shell)],
+        "variants": variants,
+        "validation": checks,
+    }
+    return TrainedEmulator(tuple(tiers), header, offsets)
+
+
+Samples = Sequence[tuple[Mapping[str, float], Cosmology]]
+
+
+def _fit(box: Box, exponents: np.ndarray, samples: Samples, threshold: float) -> Tier:
+    scaled = box.scaled(np.array([coordinates(box.names, point) for point, _ in samples]))
+    design = np.prod(scaled[:, None, :] ** exponents, axis=2)
+    targets = np.array([[*encode(c.derived), *np.log(c.dl[2:])] for _, c in samples])
+    derived, spectrum = np.split(np.linalg.lstsq(design, targets)[0], [len(DERIVED)], axis=1)
+    mean = np.concatenate([[-np.inf] * 2, spectrum[0]])  # the first term is the constant
+    spectrum[0] = 0
+    # Keep the modes that cosmic variance would not hide.
+    weight = np.sqrt(np.arange(2, mean.size) + 0.5)
+    left, strength, right = np.linalg.svd(spectrum * weight, full_matrices=False)
+    keep = strength > threshold
+    modes = np.pad(right[keep] / weight, ((0, 0), (2, 0))).astype("f4").astype(float)
+    return Tier(box, exponents, np.hstack([derived, left[:, keep] * strength[keep]]), mean, modes)
+
+
+def _validate(tier: Tier, samples: Samples, centre: np.ndarray) -> dict[str, float]:
+    """The worst errors over the samples."""
+    modes = np.arange(2, centre.size) + 0.5
+    rows = []
+    for point, true in samples:
+        emulated = tier(np.array(coordinates(tier.box.names, point)), None)
+        if emulated is None:  # an optical depth that was moved to zero
+            continue
+        chi2, distance = (modes @ np.log(dl[2:] / true.dl[2:]) ** 2 for dl in (emulated.dl, centre))
+        errors = {name: abs(emulated.derived[name] - true.derived[name]) for name in DERIVED}
+        rows.append({"chi2": chi2, "share": chi2 / max(distance, 100.0), **errors})
+    return {name: float(max(row[name] for row in rows)) for name in rows[0]}

@@ -1,0 +1,1 @@
+"""The objects that pass between stages, and their files."""

@@ -1,0 +1,100 @@
+"""Multipole bins and their windows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .errors import InputError
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+MAX_ELL = 30_000
+MAX_BINS = 5_000
+
+
+def dl_factor(ell: np.ndarray) -> np.ndarray:
+    """D_l / C_l."""
+    return ell * (ell + 1.0) / (2 * np.pi)
+
+
+def power_law(ell: np.ndarray, index: float, pivot: float = 3000.0) -> np.ndarray:
+    """D_l of a spectrum whose C_l goes as l**index, equal to 1 at `pivot`."""
+    return dl_factor(ell) / dl_factor(np.array(pivot)) * (np.maximum(ell, 1) / pivot) ** index
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Bin q holds the multipoles ``lmin[q] <= l < lmax[q]``.
+
+    >>> bins = Bins.linear(100, 2500, 15)
+    >>> len(bins), int(bins.lmax[-1])
+    (160, 2500)
+    """
+
+    lmin: np.ndarray
+    lmax: np.ndarray
+
+    def __post_init__(self) -> None:
+        lmin, lmax = np.asarray(self.lmin), np.asarray(self.lmax)
+        if lmin.ndim != 1 or lmin.shape != lmax.shape or not lmin.size:
+            raise InputError("bins: there is no whole bin. Widen the l range or narrow the bins.")
+        if np.any(lmin % 1) or np.any(lmax % 1):
+            raise InputError("bins: the edges must be whole multipoles.")
+        if lmin[0] < 2 or np.any(lmax <= lmin) or np.any(lmin[1:] < lmax[:-1]):
+            raise InputError("bins: the edges must increase, from l = 2 or higher.")
+        _check_size(int(lmax[-1]), lmin.size)
+        object.__setattr__(self, "lmin", lmin.astype(int))
+        object.__setattr__(self, "lmax", lmax.astype(int))
+
+    @classmethod
+    def linear(cls, lmin: int, lmax: int, width: int) -> "Bins":
+        """Whole bins of one width, from `lmin` to below `lmax`."""
+        if width < 1:
+            raise InputError("bins: the width must be at least 1.")
+        _check_size(lmax, (lmax - lmin) // width)
+        return cls.from_edges(np.arange(lmin, lmax + 1, width))
+
+    @classmethod
+    def from_edges(cls, edges: Sequence[int] | np.ndarray) -> "Bins":
+        return cls(np.asarray(edges)[:-1], np.asarray(edges)[1:])
+
+    def __len__(self) -> int:
+        return self.lmin.size
+
+    def __getitem__(self, keep: np.ndarray | slice) -> "Bins":
+        return Bins(self.lmin[keep], self.lmax[keep])
+
+    @property
+    def modes(self) -> np.ndarray:
+        """The sum of 2l + 1 over each bin."""
+        return (self.lmax**2 - self.lmin**2).astype(float)
+
+    @property
+    def ell(self) -> np.ndarray:
+        """The middle of each bin."""
+        return (self.lmin + self.lmax - 1) / 2
+
+    def within(self, lmin: int | None, lmax: int | None) -> np.ndarray:
+        """Which bins lie whole in the range."""
+        return (self.lmin >= (lmin or 0)) & (self.lmax <= (MAX_ELL if lmax is None else lmax))
+
+    def window(self) -> "csr_array":
+        """The matrix that averages D_l over each bin, with weights 2l + 1."""
+        from scipy.sparse import csr_array
+
+        widths = self.lmax - self.lmin
+        rows = np.repeat(np.arange(len(self)), widths)
+        ell = np.arange(rows.size) + (self.lmax - np.cumsum(widths))[rows]
+        weights = (2 * ell + 1) / self.modes[rows]
+        return csr_array((weights, (rows, ell)), shape=(len(self), self.lmax[-1]))
+
+
+def _check_size(lmax: int, count: int) -> None:
+    if lmax > MAX_ELL or count > MAX_BINS:
+        raise InputError(
+            f"bins: {count} bins up to l = {lmax} is beyond the limits of {MAX_BINS} bins and "
+            f"l = {MAX_ELL}. Lower lmax or widen the bins."
+        )

@@ -1,0 +1,80 @@
+"""A frequency channel."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from .errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Bandpass:
+    """Transmission, per unit intensity and of any normalisation, against frequency in GHz."""
+
+    frequency: np.ndarray
+    transmission: np.ndarray
+
+    def __post_init__(self) -> None:
+        frequency = np.asarray(self.frequency, dtype=float)
+        transmission = np.asarray(self.transmission, dtype=float)
+        if frequency.ndim != 1 or frequency.shape != transmission.shape or frequency.size < 2:
+            raise InputError("a bandpass needs two or more pairs of frequency and transmission.")
+        if not np.isfinite([frequency, transmission]).all() or transmission.sum() <= 0:
+            raise InputError("a bandpass must be finite, with a positive total transmission.")
+        order = np.argsort(frequency)
+        order = order[frequency[order] > 0]
+        object.__setattr__(self, "frequency", frequency[order])
+        object.__setattr__(self, "transmission", transmission[order])
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Quadrature weights at `frequency`, which sum to 1."""
+        weights = self.transmission * np.gradient(self.frequency)
+        return weights / weights.sum()
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One frequency channel or detector.
+
+    Parameters
+    ----------
+    name
+        Appears in the names of parameters.
+    frequency
+        In GHz.
+    fsky
+        The effective sky fraction of its mask, for counting modes.
+    lmin, lmax
+        Only whole bins with ``lmin <= l < lmax`` are fitted in this channel.
+    bandpass
+        Emission laws are integrated over it; without one they are taken at `frequency`.
+    """
+
+    name: str
+    frequency: float
+    _: KW_ONLY
+    fsky: float = 1.0
+    lmin: int | None = None
+    lmax: int | None = None
+    bandpass: Bandpass | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise InputError(f"channel {self.name!r}: its name must be text. Put it in quotes.")
+        if not 0.01 <= self.frequency <= 10_000:
+            raise InputError(
+                f"channel {self.name}: a frequency of {self.frequency:g} is out of range. "
+                "Give `frequency` in GHz."
+            )
+        if not 0 < self.fsky <= 1:
+            raise InputError(
+                f"channel {self.name}: `fsky` is {self.fsky:g}. Give a fraction above 0, up to 1."
+            )
+        if self.bandpass is not None:
+            centre = self.bandpass.weights @ self.bandpass.frequency
+            if not 0.7 < centre / self.frequency < 1.4:
+                raise InputError(
+                    f"channel {self.name}: its bandpass is centred on {centre:.4g}, far from "
+                    f"{self.frequency:g} GHz. Give this channel's `bandpass`, in GHz."
+                )

@@ -1,0 +1,33 @@
+"""Random spectral matrices, drawn without making maps."""
+
+import numpy as np
+
+
+def matrix_root(matrices: np.ndarray) -> np.ndarray:
+    """L with L Lᵀ equal to each positive semi-definite matrix, however unequal its diagonal."""
+    scale = np.sqrt(np.einsum("...ii->...i", matrices))
+    scale = np.where(scale > 0, scale, 1.0)
+    values, vectors = np.linalg.eigh(matrices / scale[..., None, :] / scale[..., :, None])
+    return scale[..., :, None] * vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
+
+
+def draw_wishart(mean: np.ndarray, modes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Sample covariances of ``modes[bin]`` Gaussian modes with covariance ``mean[bin]``.
+
+    With fewer modes than rows, the count is rounded, and the matrices are singular.
+    """
+    bins, size, _ = mean.shape
+    modes = np.where(modes > size - 1, modes, np.maximum(np.rint(modes), 1))
+    # Bartlett's decomposition, with no columns beyond the number of modes.
+    freedom = modes[:, None] - np.arange(size)
+    factor = np.tril(rng.standard_normal((bins, size, size)), -1)
+    factor[:, range(size), range(size)] = np.sqrt(rng.chisquare(np.maximum(freedom, 1e-3)))
+    factor = matrix_root(mean) @ (factor * (freedom > 0)[:, None, :])
+    return factor @ factor.swapaxes(1, 2) / modes[:, None, None]
+
+
+def split_matrices(sky: np.ndarray, noise: np.ndarray, splits: int) -> np.ndarray:
+    """``[bin, map, map]``, given ``sky[bin, row, row]`` and the mean map's ``noise[bin, row]``."""
+    matrices = sky.repeat(splits, axis=1).repeat(splits, axis=2)
+    np.einsum("qii->qi", matrices)[...] += splits * noise.repeat(splits, axis=1)
+    return matrices

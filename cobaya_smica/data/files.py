@@ -1,0 +1,79 @@
+"""Finding, writing and fingerprinting files."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from .errors import InputError, suggest
+
+PathLike = str | os.PathLike[str]
+
+EXAMPLES = Path(__file__).parent / "examples"
+
+
+def locate(path: PathLike, kind: str = "") -> Path:
+    """The file at `path`. Given a `kind`, ``example:NAME`` is the shipped file of that kind."""
+    text = os.fspath(path)
+    if kind and text.startswith("example:"):
+        shipped = {file.name.split(".")[0]: file for file in EXAMPLES.glob(f"*.{kind}.*")}
+        name = text.removeprefix("example:")
+        if name not in shipped:
+            raise InputError(f"{text}: there is no such example. {suggest(name, shipped)}")
+        return shipped[name]
+    file = Path(text).expanduser()
+    if not file.is_file():
+        raise InputError(f"{text}: no such file (looked for {file.absolute()}). Check the path.")
+    return file
+
+
+def read_text(path: PathLike) -> str:
+    try:
+        return locate(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+
+
+@contextmanager
+def atomic(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only once it is written whole."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def fingerprint(*parts: object) -> str:
+    """A short hash of arrays, files (as `Path`) and JSON-like values."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(np.ascontiguousarray(part, dtype="<f8").tobytes())
+        elif isinstance(part, Path):
+            with part.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        else:
+            digest.update(json.dumps(part, sort_keys=True, default=str).encode())
+    # The prefix keeps YAML from reading a hash of digits as a number.
+    return "sha256-" + digest.hexdigest()[:20]
+
+
+def check_version(found: object, newest: int) -> None:
+    if not isinstance(found, int | np.integer) or found > newest:
+        raise InputError(
+            f"its format version is {found}, but this cobaya_smica reads up to {newest}. "
+            "Upgrade cobaya_smica."
+        )

@@ -1,0 +1,288 @@
+"""The binned auto- and cross-spectra of a set of maps."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .bins import Bins, dl_factor
+from .channel import Channel
+from .errors import InputError, suggest
+from .fiducial import check_level
+from .files import PathLike, fingerprint
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+MAX_MAPS = 64
+
+PairRanges = Mapping[tuple[str, str], tuple[int | None, int | None]]
+
+
+@dataclass(frozen=True, eq=False)
+class Spectra:
+    """Spectra corrected for masks, beams and pixels, as D_l in µK².
+
+    A *row* is one field of one channel. Rows run over channels within fields, and maps run over
+    splits within rows: 100a, 100b, 143a, 143b, ...
+
+    Attributes
+    ----------
+    dl
+        ``dl[bin, map, map]``. NaN marks a value that is unknown.
+    present
+        ``present[bin, row, row]``: which spectra are fitted.
+    windows
+        Matrices from D_l (from l = 0) to bins: one for all, or one for each pair of rows in the
+        order of `numpy.triu_indices`.
+    """
+
+    channels: tuple[Channel, ...]
+    bins: Bins
+    dl: np.ndarray
+    _: KW_ONLY
+    splits: int
+    present: np.ndarray
+    windows: tuple["csr_array", ...]
+    fields: tuple[str, ...] = ("T",)
+
+    def __post_init__(self) -> None:
+        check_layout(self.channels, self.splits)
+        shape = (len(self.bins), self.rows * self.splits, self.rows * self.splits)
+        if self.dl.shape != shape or self.present.shape != (len(self.bins), self.rows, self.rows):
+            raise InputError(f"the spectra have the shape {self.dl.shape}, and need {shape}.")
+        pairs = self.rows * (self.rows + 1) // 2
+        if len(self.windows) not in (1, pairs) or any(
+            window.shape != (len(self.bins), self.windows[0].shape[1]) for window in self.windows
+        ):
+            raise InputError(f"give 1 or {pairs} windows of one shape, with a row for each bin.")
+        self._check_values()
+
+    def _check_values(self) -> None:
+        for row in np.flatnonzero(~self.present.any(axis=(0, 1))):
+            name = self.channels[row % len(self.channels)].name
+            raise InputError(f"channel {name} has no whole bin. Widen its `lmin` and `lmax`.")
+        # A row's own spectra give its noise, so they are needed wherever it takes part.
+        needed = self.present | (np.eye(self.rows, dtype=bool) & self.present.any(axis=1)[:, None])
+        needed = needed.repeat(self.splits, axis=1).repeat(self.splits, axis=2)
+        dl = np.where(needed, self.dl, 0.0)
+        autos = np.einsum("qii->qi", dl)
+        scale = np.sqrt(np.abs(autos[:, :, None] * autos[:, None, :]))
+        with np.errstate(invalid="ignore"):
+            faults = {
+                "is missing or not finite": ~np.isfinite(dl),
+                "differs from its transpose": np.abs(dl - dl.swapaxes(1, 2)) > 1e-5 * scale,
+            }
+        for fault, where in faults.items():
+            for q, i, j in np.argwhere(where)[:1]:
+                raise InputError(
+                    f"the spectrum of {self.map_name(i)} × {self.map_name(j)} {fault} at "
+                    f"l = {self.bins.lmin[q]} to {self.bins.lmax[q] - 1}. Mend it, or leave those "
+                    "multipoles out with `lmin` and `lmax`."
+                )
+
+    @classmethod
+    def from_cl(
+        cls,
+        cl: np.ndarray,
+        *,
+        channels: Sequence[Channel],
+        bins: Bins,
+        splits: int = 1,
+        pairs: PairRanges | None = None,
+        check_units: bool = True,
+    ) -> "Spectra":
+        """Bin ``cl[ell, map, map]``: C_l in µK² from l = 0, with beams and pixels removed.
+
+        `pairs` maps two channel names to an ``(lmin, lmax)`` for that spectrum alone.
+        `check_units` refuses spectra that are far from the level of the CMB.
+        """
+        check_layout(channels, splits)
+        cl = np.asarray(cl, dtype=float)
+        maps = len(channels) * splits
+        if cl.ndim != 3 or cl.shape[1:] != (maps, maps):
+            raise InputError(
+                f"cl has the shape {cl.shape}, but {len(channels)} channels of {splits} split(s) "
+                f"need (multipoles, {maps}, {maps}). Check `channels` and `splits`."
+            )
+        bins = bins[presence(channels, bins, pairs).any(axis=(1, 2))]
+        lmax = bins.lmax[-1]
+        if len(cl) < lmax:
+            raise InputError(f"cl ends at l = {len(cl) - 1}, before the bins do. Lower `lmax`.")
+        with np.errstate(invalid="ignore", over="ignore"):
+            dl = cl[:lmax].reshape(lmax, -1) * dl_factor(np.arange(lmax))[:, None]
+        return cls.from_dl(
+            (bins.window() @ dl).reshape(-1, maps, maps),
+            channels=channels,
+            bins=bins,
+            splits=splits,
+            pairs=pairs,
+            check_units=check_units,
+        )
+
+    @classmethod
+    def from_dl(
+        cls,
+        dl: np.ndarray,
+        *,
+        channels: Sequence[Channel],
+        bins: Bins,
+        splits: int = 1,
+        pairs: PairRanges | None = None,
+        windows: Sequence["csr_array"] | None = None,
+        check_units: bool = True,
+    ) -> "Spectra":
+        """Take spectra that are already binned: ``dl[bin, map, map]``, D_l in µK².
+
+        The default window is the mean of D_l over each bin with weights 2l + 1.
+        """
+        dl = np.asarray(dl, dtype=float)
+        spectra = cls(
+            tuple(channels),
+            bins,
+            np.where(np.isfinite(dl), dl, np.nan),
+            splits=splits,
+            present=presence(channels, bins, pairs),
+            windows=tuple(windows or [bins.window()]),
+        ).cut()
+        if check_units:
+            spectra.check_units()
+        return spectra
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Spectra":
+        """Read a SACC file that `save` wrote, or ``example:planck_sim``."""
+        from .spectra_file import read_spectra
+
+        return read_spectra(path)
+
+    @classmethod
+    def from_sacc(cls, path: PathLike, **options: Any) -> "Spectra":
+        """Read another pipeline's SACC file; `spectra_file.import_sacc` lists the options."""
+        from .spectra_file import import_sacc
+
+        return import_sacc(path, **options)
+
+    def save(self, path: PathLike) -> None:
+        from .spectra_file import write_spectra
+
+        write_spectra(self, path)
+
+    def cut(self, lmin: int | None = None, lmax: int | None = None) -> "Spectra":
+        """Keep the whole bins with ``lmin <= l < lmax`` in which some spectrum is present."""
+        keep = self.bins.within(lmin, lmax) & self.present.any(axis=(1, 2))
+        if keep.all():
+            return self
+        return replace(
+            self,
+            bins=self.bins[keep],
+            dl=self.dl[keep],
+            present=self.present[keep],
+            windows=tuple(window[np.flatnonzero(keep)] for window in self.windows),
+        )
+
+    def select(self, names: Sequence[str]) -> "Spectra":
+        """Keep the named channels, in the order given."""
+        channels = np.array([channel_index(self.channels, name) for name in names])
+        rows = (channels + len(self.channels) * np.arange(len(self.fields))[:, None]).ravel()
+        maps = (rows[:, None] * self.splits + np.arange(self.splits)).ravel()
+        windows = self.windows
+        if len(windows) > 1:
+            pairs = zip(*np.triu_indices(rows.size), strict=True)
+            windows = tuple(self.pair_window(rows[i], rows[j]) for i, j in pairs)
+        return replace(
+            self,
+            channels=tuple(self.channels[i] for i in channels),
+            dl=self.dl[:, maps[:, None], maps],
+            present=self.present[:, rows[:, None], rows],
+            windows=windows,
+        ).cut()
+
+    @property
+    def rows(self) -> int:
+        return len(self.fields) * len(self.channels)
+
+    @cached_property
+    def window(self) -> "csr_array":
+        """In each bin, the mean window of the spectra that are present."""
+        if len(self.windows) == 1:
+            return self.windows[0]
+        used = self.present[:, *np.triu_indices(self.rows)]
+        shares = used / np.maximum(used.sum(axis=1, keepdims=True), 1)
+        return mix_windows(self.windows, shares)
+
+    def pair_window(self, a: int, b: int) -> "csr_array":
+        a, b = min(a, b), max(a, b)
+        return self.windows[(a * (2 * self.rows - a - 1) // 2 + b) % len(self.windows)]
+
+    def map_name(self, index: int) -> str:
+        row, split = divmod(index, self.splits)
+        name = self.channels[row % len(self.channels)].name
+        return f"{name} (split {split + 1})" if self.splits > 1 else name
+
+    def _blocks(self) -> np.ndarray:
+        return self.dl.reshape(-1, self.rows, self.splits, self.rows, self.splits)
+
+    def coadded(self) -> np.ndarray:
+        """``[bin, row, row]``: the spectra of each row's mean map, noise included."""
+        return self._blocks().mean(axis=(2, 4))
+
+    def cross(self) -> np.ndarray:
+        """``[bin, row, row]``: the mean over pairs of unlike splits, which has no noise bias."""
+        unlike = ~np.eye(self.splits, dtype=bool)
+        return self._blocks().transpose(0, 1, 3, 2, 4)[..., unlike].mean(axis=-1)
+
+    def check_units(self) -> None:
+        """Refuse temperature spectra that are far from the level of the CMB."""
+        count = len(self.channels)
+        dl = np.where(self.present, self.cross() if self.splits > 1 else self.coadded(), np.nan)
+        # Only channels near the CMB's peak are sure to be within reach of its level.
+        near = np.array([20 < channel.frequency < 400 for channel in self.channels])
+        a, b = np.nonzero(np.triu(np.outer(near, near)))
+        if self.fields[0] == "T" and a.size:
+            check_level(dl[:, :count, :count][:, a, b], self.bins.ell, self.window)
+
+    def fingerprint(self) -> str:
+        """A hash of the numbers, which a copied or rewritten file keeps."""
+        channels = [(c.name, float(c.frequency), float(c.fsky)) for c in self.channels]
+        laws = [c.bandpass.weights for c in self.channels if c.bandpass]
+        windows = [window @ np.arange(window.shape[1]) for window in self.windows]
+        return fingerprint(channels, np.nan_to_num(self.dl), self.present, *laws, *windows)
+
+
+def mix_windows(windows: Sequence["csr_array"], shares: np.ndarray) -> "csr_array":
+    """The sum of windows with the weights ``shares[bin, window]``."""
+    terms = [window * share[:, None] for window, share in zip(windows, shares.T, strict=True)]
+    return sum(terms[1:], terms[0]).tocsr()
+
+
+def check_layout(channels: Sequence[Channel], splits: int) -> None:
+    names = [channel.name for channel in channels]
+    if not names or splits < 1:
+        raise InputError("give at least one channel, and at least one split.")
+    if len(names) * splits > MAX_MAPS:
+        raise InputError(
+            f"{len(names) * splits} maps is beyond the limit of {MAX_MAPS}. Coadd some of them."
+        )
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"two channels are named {name}. Give each its own `name`.")
+
+
+def channel_index(channels: Sequence[Channel], name: str) -> int:
+    names = [channel.name for channel in channels]
+    if name not in names:
+        raise InputError(f"there is no channel '{name}'. {suggest(str(name), names)}")
+    return names.index(name)
+
+
+def presence(channels: Sequence[Channel], bins: Bins, pairs: PairRanges | None) -> np.ndarray:
+    """``[bin, channel, channel]``: which spectra lie within their l ranges."""
+    inside = np.stack([bins.within(channel.lmin, channel.lmax) for channel in channels], axis=1)
+    present = inside[:, :, None] & inside[:, None, :]
+    for names, (lmin, lmax) in (pairs or {}).items():
+        a, b = (channel_index(channels, name) for name in names)
+        present[:, a, b] = present[:, b, a] = present[:, a, b] & bins.within(lmin, lmax)
+    return present

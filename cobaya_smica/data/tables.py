@@ -1,0 +1,148 @@
+"""Text tables of numbers, as people save them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .bins import MAX_ELL
+from .errors import InputError, blame, suggest
+from .files import PathLike, read_text
+
+ELL_NAMES = ("ell", "l", "ℓ", "multipole", "ells", "leff", "elleff")
+
+
+def _key(name: str) -> str:
+    """A column's name without its case, punctuation or bracketed unit."""
+    return re.sub(r"[\W_]", "", re.sub(r"\s*[\[(].*", "", name)).lower()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns of numbers. `names` is empty if the file has no header."""
+
+    names: tuple[str, ...]
+    values: np.ndarray
+
+    def find(self, aliases: Sequence[str]) -> int | None:
+        """The index of the column that has the first matching name."""
+        keys = [_key(name) for name in self.names]
+        for alias in map(_key, aliases):
+            if keys.count(alias) > 1:
+                raise InputError(f"two columns are named '{alias}'. Keep one.")
+            if alias in keys:
+                return keys.index(alias)
+        return None
+
+    def pair(
+        self, first: Sequence[str], second: Sequence[str], *, named: str | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """An abscissa and a column of values, found by their usual names or else by position.
+
+        The values come from the column `named`, if that is given.
+        """
+        width = self.values.shape[1]
+        if width < 2:
+            raise InputError(f"it has one column. Give {first[0]} and the values, side by side.")
+        x, y = self.find(first), self.find([named] if named else second)
+        if named and y is None and (self.names or width > 2):
+            hint = suggest(named, self.names) if self.names else "Add a header that names them."
+            raise InputError(f"it has no column named '{named}'. {hint}")
+        if x is None:
+            x = 1 if y == 0 and width == 2 else 0
+        if y is None and (x == 0 or width == 2):
+            y = 1 - x
+        if y is None or x == y:
+            raise InputError(f"its columns are unclear. Name them '{first[0]}' and '{second[0]}'.")
+        return self.values[:, x], self.values[:, y]
+
+
+def read_table(path: PathLike) -> Table:
+    """Read numbers parted by spaces, tabs, commas or semicolons, under any header."""
+    with blame(path):
+        lines = read_text(path).replace('"', "").replace("\N{MINUS SIGN}", "-").splitlines()
+        rows = {n: line.partition("#")[0] for n, line in enumerate(lines, 1)}
+        rows = {n: row for n, row in rows.items() if row.strip().strip(",; \t")}
+        start = next((n for n, row in rows.items() if _starts_data(row)), None)
+        if start is None:
+            raise InputError("it has no rows of numbers. Check the path and the file's contents.")
+        rows = {n: row for n, row in rows.items() if n >= start}
+        delimiter = next((d for d in (";", "\t", ",") if d in rows[start].strip()), None)
+        cells = [row.strip().rstrip(delimiter) for row in rows.values()]
+        if delimiter in (";", "\t"):  # a comma can then only be a decimal one
+            cells = [row.replace(",", ".") for row in cells]
+        try:
+            values = np.loadtxt(cells, delimiter=None if delimiter == "\t" else delimiter, ndmin=2)
+        except ValueError:
+            raise _bad_row(dict(zip(rows, cells, strict=True)), delimiter) from None
+        return Table(_header(lines[: start - 1], delimiter, values.shape[1]), values)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _starts_data(row: str) -> bool:
+    cells = re.split(r"[\s,;]+", row.strip().strip(",;"))
+    return _is_number(cells[0]) and 2 * sum(map(_is_number, cells)) >= len(cells)
+
+
+def _bad_row(rows: dict[int, str], delimiter: str | None) -> InputError:
+    width = len(next(iter(rows.values())).split(delimiter))
+    for number, row in rows.items():
+        cells = row.split(delimiter)
+        if len(cells) != width:
+            return InputError(
+                f"line {number} has {len(cells)} values where the first row has {width}. "
+                "The file may be cut short: mend that line."
+            )
+        for cell in cells:
+            if not _is_number(cell):
+                return InputError(f"line {number} has '{cell.strip()}' in place of a number.")
+    return InputError("its rows are not plain numbers. Save it as plain text.")
+
+
+def _header(lines: list[str], delimiter: str | None, width: int) -> tuple[str, ...]:
+    """The names in the last line above the data that has one for each column."""
+    candidates = []
+    for line in reversed(lines):
+        text = line.strip().lstrip("#").strip().rstrip(",;")
+        for names in (text.split(delimiter), re.sub(r"\s*[\[(].*?[\])]|,", " ", text).split()):
+            if len(names) == width and not any(map(_is_number, names)):
+                candidates.append(tuple(name.strip() for name in names))
+    # A comment or a row of units can have as many words as there are columns.
+    with_ell = [names for names in candidates if any(_key(name) in ELL_NAMES for name in names)]
+    return next(iter(with_ell + candidates), ())
+
+
+def by_multipole(ell: np.ndarray, values: np.ndarray, lmin: int, lmax: int) -> np.ndarray:
+    """`values` indexed by l, from 0 to below `lmax`; none may be missing from `lmin` on."""
+    if not np.isfinite(ell).all() or np.any(np.abs(ell - np.rint(ell)) > 1e-6) or ell.min() < 0:
+        raise InputError("its multipoles are not whole numbers. Give one row for each l.")
+    index = np.rint(np.minimum(ell, MAX_ELL)).astype(int)
+    if index.max() < lmax - 1:
+        raise InputError(
+            f"it ends at l = {index.max()}, but is needed up to l = {lmax - 1}. "
+            "Give a longer file, or lower `lmax`."
+        )
+    used = index < lmax
+    counts = np.bincount(index[used], minlength=lmax)
+    result = np.full(lmax, np.nan)
+    result[index[used]] = values[used]
+    faults = {
+        "appears twice": counts > 1,
+        "has no row": counts == 0,
+        "is not a finite number": ~np.isfinite(result),
+    }
+    for fault, where in faults.items():
+        if where[lmin:].any():
+            raise InputError(
+                f"l = {lmin + where[lmin:].argmax()} {fault}. Give one finite value for each l, "
+                "or leave it out with `lmin` and `lmax`."
+            )
+    return result

@@ -1,0 +1,1 @@
+"""The spectral fit: components, criteria, the solver and its errors."""

@@ -1,0 +1,116 @@
+"""What the solver needs of a component of the model."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from .observation import Observation
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A global parameter, or a power that has a value in each bin.
+
+    Attributes
+    ----------
+    start
+        The first guess, or the value if it is `fixed`. A power's may be an array over bins.
+    prior
+        The mean and width of a Gaussian prior.
+    scale
+        The step over which the model stays roughly linear in it: infinite if it is linear.
+    """
+
+    name: str
+    start: float | np.ndarray = 0.0
+    fixed: bool = False
+    lower: float = -np.inf
+    prior: tuple[float, float] | None = None
+    scale: float = np.inf
+    latex: str = ""
+
+
+class Pairs(NamedTuple):
+    """Derivatives of the form u vᵀ + v uᵀ, which are far cheaper to whiten than full matrices.
+
+    `u` and `v` are ``[bin, channel, parameter]``, or ``[channel, parameter]`` if they are the
+    same in every bin.
+    """
+
+    u: np.ndarray
+    v: np.ndarray
+
+
+Derivatives = Pairs | np.ndarray
+"""`Pairs`, or the full array ``[bin, parameter, channel, channel]``."""
+
+
+def dense(derivatives: Derivatives) -> np.ndarray:
+    if not isinstance(derivatives, Pairs):
+        return derivatives
+    half = np.einsum("...ap,...bp->...pab", *derivatives)
+    return half + half.swapaxes(-1, -2)
+
+
+class Gauge(NamedTuple):
+    """A component's parameters after a change that leaves its matrix alone, and those to hold."""
+
+    values: np.ndarray
+    powers: np.ndarray
+    held: np.ndarray
+
+
+class Component:
+    """One term of the model.
+
+    A subclass lists its global `parameters` and per-bin `powers` in `setup`, and gives its
+    `matrix`. Derivatives are taken numerically unless it gives those too.
+    """
+
+    name: str
+    instrumental: ClassVar[bool] = False
+    """If true, its matrices have the rows of the data, and no calibration applies to them."""
+
+    def setup(self, data: Observation) -> tuple[list[Parameter], list[Parameter]]:
+        """Prepare for these data, and return the global parameters and the powers.
+
+        It is called on a copy, so it may keep whatever it needs on `self`.
+        """
+        raise NotImplementedError
+
+    def matrix(self, values: np.ndarray, powers: np.ndarray) -> np.ndarray:
+        """``[bin, channel, channel]``, D_l in µK². It must be linear in ``powers[bin, power]``."""
+        raise NotImplementedError
+
+    def derivatives(self, values: np.ndarray, powers: np.ndarray) -> Derivatives:
+        """Of the matrix, by each global parameter."""
+        steps = 1e-5 * np.where(values == 0, 1.0, np.abs(values))
+        return np.stack(
+            [
+                (self.matrix(values + step, powers) - self.matrix(values - step, powers)) / (2 * h)
+                for step, h in zip(np.diag(steps), steps, strict=True)
+            ],
+            axis=1,
+        )
+
+    def power_derivatives(self, values: np.ndarray, powers: np.ndarray) -> Derivatives:
+        """Of the matrix, by each power."""
+        zero = np.zeros_like(powers)
+        offset = self.matrix(values, zero)
+        units = np.eye(powers.shape[1])
+        return np.stack([self.matrix(values, zero + unit) - offset for unit in units], axis=1)
+
+    def gauge(self, values: np.ndarray, powers: np.ndarray, pinned: np.ndarray) -> Gauge:
+        """Remove the freedoms that leave the matrix unchanged.
+
+        `pinned` marks the global parameters that are fixed or have priors.
+        """
+        return Gauge(values, powers, np.zeros(values.size, dtype=bool))
+
+    def law(self, values: np.ndarray) -> np.ndarray | None:
+        """``[channel, source]``: its emission laws, in a form that no gauge changes."""
+        return None
+
+    def describe(self) -> str:
+        return type(self).__name__

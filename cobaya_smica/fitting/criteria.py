@@ -1,0 +1,137 @@
+"""Measures of how far the model is from the data. Both are in units of chi²."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from .component import Pairs
+from .observation import Observation
+from .whitening import Whitening, entries
+
+
+class Measure(NamedTuple):
+    """A criterion at one model: each bin's cost, and the residual that its gradient follows."""
+
+    cost: np.ndarray
+    residual: np.ndarray
+    whitening: Whitening
+
+
+class Criterion(Protocol):
+    name: str
+
+    @property
+    def whitening(self) -> Whitening | None:
+        """The whitening, if it is the same for every model."""
+
+    def __call__(self, model: np.ndarray) -> Measure: ...
+
+
+class KullbackLeibler:
+    """Twice the papers' mismatch, up to a constant: -2 ln L of Gaussian maps under one mask.
+
+    For split data it is eq. 17 of Umiltà et al. (2019), with N_eff added to both matrices.
+    """
+
+    name = "kullback_leibler"
+    whitening = None
+
+    def __init__(self, data: Observation) -> None:
+        self.data = data
+        self._offset = np.linalg.slogdet(data.rough)[1]  # keeps the cost small, for precision
+        self._scale = data.modes[:, None, None] ** 0.25 * data.active[:, None, :]
+
+    def __call__(self, model: np.ndarray) -> Measure:
+        data = self.data
+        root, valid = _cholesky(data.with_noise(model))
+        a, b, weight = entries(root.shape[1])
+        whitening = Whitening(invert_lower(root) * self._scale, weight[None])
+        residual = whitening.residual(data.matrices - model)
+        trace = residual @ np.where(a == b, np.sqrt(2.0), 0.0)
+        logdet = 2 * np.log(np.einsum("qii->qi", root)).sum(axis=1) - self._offset
+        cost = np.sqrt(data.modes) * trace + data.modes * logdet
+        return Measure(np.where(valid, cost, np.inf), residual, whitening)
+
+
+class Gaussian:
+    """The chi² of the spectra under a fixed covariance, which may know of unequal masks.
+
+    The covariance is K(S₁) + K(S₂), where K(S)_ab,cd = S_ac S_bd + S_ad S_bc. S₁ holds sky and
+    noise. S₂ holds the noise that taking cross-spectra of splits has subtracted. One change of
+    basis makes both diagonal.
+
+    Parameters
+    ----------
+    total
+        ``[bin, row, row]``: a smooth, positive definite model of sky plus noise.
+    exponent
+        How fast unequal masks decorrelate their channels' sample variance.
+    """
+
+    name = "gaussian"
+
+    def __init__(self, data: Observation, total: np.ndarray, exponent: float = 0.0) -> None:
+        self.data = data
+        fsky = data.fsky
+        overlap = np.minimum.outer(fsky, fsky) / np.maximum.outer(fsky, fsky)
+        masks = np.outer(fsky, fsky) ** -0.25 * overlap**exponent
+        spread = masks / np.sqrt(data.spectra.bins.modes)[:, None, None]
+        root = np.linalg.cholesky(data.pad(spread * total))
+        transform = invert_lower(root) * data.active[:, None, :]
+        a, b, weight = entries(fsky.size)
+        self.excess = np.ones((1, a.size))
+        """The variance of each whitened entry, over what K(S₁) alone would give it."""
+        if data.form == "split":
+            noise = data.noise * np.einsum("qii->qi", spread) / np.sqrt(data.spectra.splits - 1)
+            shares, axes = np.linalg.eigh(transform * noise[:, None, :] @ transform.swapaxes(1, 2))
+            transform = axes.swapaxes(1, 2) @ transform
+            self.excess = 1 + shares[:, a] * shares[:, b]
+        self.whitening = Whitening(transform, weight / np.sqrt(self.excess))
+        sizes = data.active.sum(axis=1, keepdims=True)
+        self.logdet = float(
+            (2 * (sizes + 1) * np.log(np.einsum("qii->qi", root))).sum() + np.log(self.excess).sum()
+        )
+        """Of the covariance of the spectra that are present, up to a constant."""
+        missing = (data.known & ~data.present)[:, a, b]
+        if (used := missing.any(axis=0)).any():
+            unit = np.eye(fsky.size)
+            gaps = self.whitening.jacobian(Pairs(unit[:, a[used]], unit[:, b[used]]))
+            gaps *= missing[:, None, used]
+            gram = gaps.swapaxes(1, 2) @ gaps
+            np.einsum("qii->qi", gram)[...] += ~missing[:, used]
+            root = np.linalg.cholesky(gram)
+            self.logdet += float(2 * np.log(np.einsum("qii->qi", root)).sum())
+            gaps = gaps @ invert_lower(root).swapaxes(1, 2)
+            self.whitening = Whitening(transform, self.whitening.weight, gaps)
+
+    def __call__(self, model: np.ndarray) -> Measure:
+        residual = self.whitening.residual((self.data.matrices - model) * self.data.present)
+        return Measure(np.einsum("qm,qm->q", residual, residual), residual, self.whitening)
+
+
+def invert_lower(root: np.ndarray) -> np.ndarray:
+    """Invert lower triangular matrices row by row, for all bins at once."""
+    inverse = np.zeros_like(root)
+    pivots = 1 / np.einsum("qii->qi", root)
+    np.einsum("qii->qi", inverse)[...] = pivots
+    scaled = root * -pivots[:, :, None]
+    for i in range(1, root.shape[1]):
+        inverse[:, i : i + 1, :i] = scaled[:, i : i + 1, :i] @ inverse[:, :i, :i]
+    return inverse
+
+
+def _cholesky(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The factors, with the identity for any matrix that is not positive definite, and which are."""
+    try:
+        return np.linalg.cholesky(matrices), np.isfinite(matrices).all(axis=(1, 2))
+    except np.linalg.LinAlgError:
+        valid = positive_definite(matrices)
+        safe = np.where(valid[:, None, None], matrices, np.eye(matrices.shape[1]))
+        return np.linalg.cholesky(safe), valid
+
+
+def positive_definite(matrices: np.ndarray) -> np.ndarray:
+    diagonal = np.einsum("qii->qi", matrices)
+    scale = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
+    scaled = np.nan_to_num(matrices * scale[:, :, None] * scale[:, None, :])
+    return np.linalg.eigvalsh(scaled)[:, 0] > 1e-14

@@ -1,0 +1,71 @@
+"""First guesses of emission laws, from the eigenvectors of the data."""
+
+import numpy as np
+
+from .observation import Observation
+
+
+def _bin_weights(data: Observation) -> np.ndarray:
+    """Weights that favour the bins in which every row is present and quiet."""
+    noise = data.rough_noise
+    typical = np.array([np.median(n[used]) for n, used in zip(noise.T, data.active.T, strict=True)])
+    taking_part = data.active.sum(axis=1)
+    weights = (taking_part == taking_part.max()) * np.sqrt(data.modes) / (noise / typical).max(axis=1)
+    return weights / weights.sum()
+
+
+def _per_channel(data: Observation) -> np.ndarray:
+    """The matrix that averages rows into channels."""
+    member = data.channel == np.arange(len(data.names))[:, None]
+    return member / member.sum(axis=1, keepdims=True)
+
+
+def row_scale(data: Observation) -> np.ndarray:
+    """Each channel's typical noise amplitude: the unit in which laws are compared."""
+    noise = data.rough_noise
+    variance = (_bin_weights(data) + 1e-9) @ noise
+    return np.sqrt(_per_channel(data) @ variance)
+
+
+def pivot_rows(law: np.ndarray) -> list[int]:
+    """The rows that best determine the span of the columns, by greedy pivoting."""
+    basis = np.linalg.qr(law)[0]
+    rows = []
+    for _ in range(law.shape[1]):
+        rows.append(int(np.argmax((basis**2).sum(axis=1))))
+        direction = basis[rows[-1]] / np.linalg.norm(basis[rows[-1]])
+        basis = basis - np.outer(basis @ direction, direction)
+    return sorted(rows)
+
+
+def foreground_laws(data: Observation, count: int, *, independent: bool) -> np.ndarray:
+    """``[channel, count]``: the strongest emissions besides the CMB, if the model has one."""
+    signal = data.rough * data.known
+    np.einsum("qii->qi", signal)[...] -= data.rough_noise
+    if data.has_cmb:
+        signal -= data.known / data.rough_inverse.sum(axis=(1, 2))[:, None, None]
+    scale = row_scale(data)
+    average = _per_channel(data) / scale[:, None]
+    signal = average @ signal @ average.T
+    weights = _bin_weights(data)
+    strength, vectors = np.linalg.eigh(np.tensordot(weights, signal, 1))
+    strength, law = np.abs(strength[::-1][:count]), vectors[:, ::-1][:, :count]
+    if independent and count > 1:
+        whitening = law / np.sqrt(strength)
+        law = law * np.sqrt(strength) @ _common_axes(whitening.T @ signal @ whitening, weights)
+    return law * scale[:, None]
+
+
+def _common_axes(matrices: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The rotation that best diagonalises all the matrices, by Jacobi sweeps."""
+    size = matrices.shape[1]
+    matrices = matrices * np.sqrt(weights)[:, None, None]
+    axes = np.eye(size)
+    for _ in range(1 if size == 2 else 4):
+        for i, j in zip(*np.triu_indices(size, 1), strict=True):
+            gap, off = matrices[:, i, i] - matrices[:, j, j], 2 * matrices[:, i, j]
+            angle = np.arctan2(2 * gap @ off, gap @ gap - off @ off) / 4
+            turn = np.eye(size)
+            turn[[i, j, i, j], [i, j, j, i]] = *[np.cos(angle)] * 2, -np.sin(angle), np.sin(angle)
+            matrices, axes = turn.T @ matrices @ turn, axes @ turn
+    return axes

@@ -1,0 +1,61 @@
+"""The description of a fit: components, and the choices that apply to all of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+from .component import Component
+from .observation import Form
+
+
+@dataclass(frozen=True)
+class Model:
+    """A sum of components.
+
+    Attributes
+    ----------
+    components
+        If none are given, the default ones for the channels.
+    calibration
+        The width of the Gaussian prior on each channel's gain, about 1: `math.inf` for free
+        gains and 0 for none. The default is 0.02 with the default components, and else 0.
+    reference
+        The channel whose gain is 1. The default is the nearest to 143 GHz.
+    fixed
+        Values by parameter name; ``*`` and ``?`` match several. A power takes one value or one
+        for each bin.
+    priors
+        The mean and width of a Gaussian prior, by name in the same way.
+    form
+        Which matrices are fitted. The default is "split" if there are splits, and else "coadded".
+    criterion
+        The default is "kullback_leibler" where the matrices are sample covariances, and else
+        "gaussian".
+    mask_exponent
+        Of the Gaussian criterion's covariance, if masks differ. By default it is estimated.
+    smooth
+        Whether errors are taken at a smooth CMB spectrum. The papers take them at the estimate.
+    split_errors
+        Whether errors count the scatter of the subtracted noise. Umiltà et al. leave it out.
+    """
+
+    components: Sequence[Component] = ()
+    _: KW_ONLY
+    calibration: float | None = None
+    reference: str | None = None
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+    priors: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
+    form: Form | None = None
+    criterion: Literal["kullback_leibler", "gaussian"] | None = None
+    mask_exponent: float | None = None
+    smooth: bool = True
+    split_errors: bool = True
+
+    def describe(self) -> str:
+        lines = [f"{component.name}: {component.describe()}" for component in self.components]
+        if self.calibration:
+            prior = f", with priors of {self.calibration:.2%}" if self.calibration < 1e9 else ""
+            lines.append(f"calibration: gains fitted relative to {self.reference}{prior}")
+        lines += [f"fixed: {', '.join(self.fixed)}"] if self.fixed else []
+        lines += [f"priors: {', '.join(self.priors)}"] if self.priors else []
+        return "\n".join(lines)

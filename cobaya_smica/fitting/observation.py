@@ -1,0 +1,211 @@
+"""Spectra in the form that a fit takes them: matrices, noise and mode counts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from ..data.errors import InputError
+from ..data.fiducial import binned_fiducial
+from ..data.spectra import Spectra
+from .smoothing import smooth_noise
+
+Form = Literal["split", "coadded", "full"]
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """What criteria and components know of the data.
+
+    The matrices have a row for each channel or, in the "full" form, for each split of each.
+
+    Attributes
+    ----------
+    form
+        "split": the spectra between unlike splits, free of noise bias. "coadded": those of each
+        channel's mean map. "full": every auto- and cross-spectrum of every split.
+    reference
+        The index of the channel that defines the CMB's calibration.
+    has_cmb
+        Whether the model has a CMB, which first guesses of foregrounds then leave out.
+    """
+
+    spectra: Spectra
+    form: Form
+    reference: int
+    has_cmb: bool = True
+
+    def __post_init__(self) -> None:
+        if self.form == "split" and self.spectra.splits < 2:
+            raise InputError("`form: split` needs two or more splits. Use `form: coadded`.")
+        if self.spectra.fields != ("T",):
+            raise InputError("only temperature spectra can be fitted.")
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Each channel's name, as it stands in the names of parameters."""
+        return [
+            "".join(c if c.isascii() and c.isalnum() else "_" for c in channel.name)
+            for channel in self.spectra.channels
+        ]
+
+    @cached_property
+    def channel(self) -> np.ndarray:
+        """The channel of each row."""
+        copies = self.spectra.splits if self.form == "full" else 1
+        return np.arange(len(self.spectra.channels)).repeat(copies)
+
+    @cached_property
+    def row_names(self) -> list[str]:
+        if self.form != "full":
+            return self.names
+        return [f"{name}_{s + 1}" for name in self.names for s in range(self.spectra.splits)]
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        """``[bin, row, row]``: the entries that are fitted."""
+        return self.spectra.present[:, self.channel[:, None], self.channel]
+
+    @cached_property
+    def active(self) -> np.ndarray:
+        """``[bin, row]``: the rows that take part in each bin."""
+        return self.present.any(axis=1)
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """``[bin, row, row]``: the entries between rows that take part."""
+        return self.active[:, :, None] & self.active[:, None, :]
+
+    @cached_property
+    def count(self) -> np.ndarray:
+        """The number of distinct spectra in each bin."""
+        return np.triu(self.present).sum(axis=(1, 2))
+
+    @cached_property
+    def fsky(self) -> np.ndarray:
+        return np.array([channel.fsky for channel in self.spectra.channels])[self.channel]
+
+    @cached_property
+    def modes(self) -> np.ndarray:
+        """The number of modes in each bin, in the reference channel's mask."""
+        return self.spectra.bins.modes * self.spectra.channels[self.reference].fsky
+
+    @cached_property
+    def guide(self) -> np.ndarray:
+        return binned_fiducial(self.spectra.window)
+
+    @cached_property
+    def response(self) -> np.ndarray:
+        """``[bin, channel, channel]``: each pair's CMB, relative to that in the mean window."""
+        spectra = self.spectra
+        response = np.ones(spectra.present.shape)
+        if len(spectra.windows) > 1:
+            a, b = np.triu_indices(spectra.rows)
+            ratios = np.stack([binned_fiducial(w) / self.guide for w in spectra.windows], axis=1)
+            response[:, a, b] = response[:, b, a] = np.where(ratios > 0, ratios, 1.0)
+        return response
+
+    @cached_property
+    def matrices(self) -> np.ndarray:
+        """``[bin, row, row]``: the data, with zeros where they are unknown."""
+        spectra = self.spectra
+        if self.form == "full":
+            data = spectra.dl
+        else:
+            data = spectra.cross() if self.form == "split" else spectra.coadded()
+        data = data / self.response[:, self.channel[:, None], self.channel]
+        return np.where(self.known & np.isfinite(data), data, 0.0)
+
+    @cached_property
+    def split_noise(self) -> np.ndarray:
+        """``[bin, channel]``: the smoothed noise of each mean map, from differences of splits."""
+        spectra = self.spectra
+        if spectra.splits < 2:
+            raise InputError("noise cannot be measured without splits. Fit it, or give it.")
+        total = np.einsum("qii->qi", spectra.coadded() / self.response)
+        measured = total - np.einsum("qii->qi", spectra.cross() / self.response)
+        noise = np.zeros_like(measured)
+        for index, channel in enumerate(spectra.channels):
+            used = spectra.present[:, index].any(axis=1)
+            silent = used & ~(measured[:, index] > 1e-13 * np.abs(total[:, index]))
+            if silent.any():
+                raise InputError(
+                    f"channel {channel.name}: its splits do not differ at l = "
+                    f"{spectra.bins.lmin[silent][0]}. Give distinct splits, with the noise left in "
+                    "their auto-spectra, in the order 100a, 100b, 143a, 143b, ..."
+                )
+            modes = spectra.bins.modes[used] * channel.fsky * (spectra.splits - 1)
+            noise[used, index] = smooth_noise(spectra.bins.ell[used], measured[used, index], modes)
+        return noise
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """``[bin, row]``: N_eff, which the split form's matrices lack; zero in other forms."""
+        return self.split_noise if self.form == "split" else np.zeros(self.active.shape)
+
+    def pad(self, matrices: np.ndarray) -> np.ndarray:
+        """Make the rows that take no part those of the identity."""
+        if self.known.all():
+            return matrices
+        return np.where(self.known, matrices, np.eye(self.channel.size))
+
+    def with_noise(self, matrices: np.ndarray) -> np.ndarray:
+        """Matrices of this form, as they would be with the noise in them."""
+        if self.form == "split":
+            matrices = matrices.copy()
+            np.einsum("qii->qi", matrices)[...] += self.noise
+        return self.pad(matrices)
+
+    def binned(self, dl: np.ndarray) -> np.ndarray:
+        """D_l, given at `ell`, in the bins."""
+        return self.spectra.window @ dl
+
+    @cached_property
+    def ell(self) -> np.ndarray:
+        """Every multipole, from 0, that the windows reach."""
+        return np.arange(self.spectra.window.shape[1], dtype=float)
+
+    @cached_property
+    def rough(self) -> np.ndarray:
+        """``[bin, row, row]``: a positive definite stand-in for the model, noise included."""
+        total = self.with_noise(self.matrices)
+        size = total.shape[1]
+        scale = np.sqrt(np.abs(np.einsum("qii->qi", total)))
+        if not scale.all():
+            q, row = np.argwhere(scale == 0)[0]
+            raise InputError(
+                f"the auto-spectrum of {self.row_names[row]} is zero at l = "
+                f"{self.spectra.bins.lmin[q]}. Leave it out with the channel's `lmin` and `lmax`."
+            )
+        outer = scale[:, :, None] * scale[:, None, :]
+        correlation = total / outer
+        # A bin with few modes borrows the correlations of those above it.
+        ends = np.searchsorted(np.cumsum(self.modes), np.cumsum(self.modes) + 5 * size) + 1
+        for q in np.flatnonzero(self.modes < 5 * size):
+            near = slice(q, ends[q])
+            weights = self.modes[near, None, None] * self.known[near]
+            mean = (weights * correlation[near]).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-9)
+            correlation[q] = np.where(self.known[q], mean, np.eye(size))
+        if self.form != "split" and self.present.all():
+            try:
+                np.linalg.cholesky(correlation - 1e-13 * np.eye(size))
+                return correlation * outer
+            except np.linalg.LinAlgError:
+                pass
+        values, vectors = np.linalg.eigh(correlation)
+        floor = 0.5 * np.einsum("qij,qi->qj", vectors**2, self.noise / scale**2) + 1e-12
+        values = np.maximum(np.abs(values), floor)
+        return (vectors * values[:, None, :]) @ vectors.swapaxes(1, 2) * outer
+
+    @cached_property
+    def rough_inverse(self) -> np.ndarray:
+        return np.linalg.inv(self.rough) * self.known
+
+    @cached_property
+    def rough_noise(self) -> np.ndarray:
+        """``[bin, row]``: the noise or, without splits, the power that other rows do not share."""
+        if self.spectra.splits > 1:
+            copies = self.spectra.splits if self.form == "full" else 1
+            return copies * self.split_noise[:, self.channel]
+        return self.active / np.where(self.active, np.einsum("qii->qi", self.rough_inverse), 1.0)

@@ -1,0 +1,70 @@
+"""Quick least-squares fits, weighted by the data themselves.
+
+No negative power can make them fail, so they lead a cold start, and compare models cheaply.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .blind import Foreground
+from .criteria import Gaussian
+from .defaults import bands
+from .model import Model
+from .problem import Point, Problem
+from .solver import Solution, solve
+from .uncertainty import check_powers
+
+DETECTION = 5.0
+
+
+def first_exponent(model: Model) -> float:
+    return 0.5 if model.mask_exponent is None else model.mask_exponent
+
+
+def rough_solution(problem: Problem, start: Point | None = None, max_steps: int = 200) -> Solution:
+    criterion = Gaussian(problem.data, problem.data.rough, first_exponent(problem.model))
+    start = start or problem.start
+    solution = solve(problem, criterion, start, tolerance=1.0, max_steps=max_steps, bounds=False)
+    check_powers(problem, solution.powers)
+    if np.any(solution.state.point.powers < problem.powers.lower):
+        point = solution.state.point
+        bounded = solve(problem, criterion, point, tolerance=1.0, max_steps=max_steps)
+        return replace(bounded, steps=solution.steps + bounded.steps)
+    return solution
+
+
+def significance(simple: tuple[float, float], rich: tuple[float, float]) -> float:
+    """By how many σ a richer model's fall in chi² exceeds that of chance, given each (chi², dof)."""
+    gain, freedom = simple[0] - rich[0], max(simple[1] - rich[1], 1)
+    # If neither fits, the errors are too small, and the gain is too large by as much.
+    gain /= max(1.0, rich[0] / max(rich[1], 1))
+    return float((gain - freedom) / np.sqrt(2 * freedom))
+
+
+def hold_undetected(problem: Problem) -> Problem:
+    """The default problem, less the freedom of foreground dimensions that the data do not show."""
+    model, data = problem.model, problem.data
+    index, block = next((i, c) for i, c in enumerate(model.components) if isinstance(c, Foreground))
+    # Names that the user has fixed, or given priors, refer to the model as it stands.
+    if any(name.startswith((block.name, "*")) for name in [*model.fixed, *model.priors]):
+        return problem
+
+    def with_block(dimension: int, held: int = 0) -> Problem:
+        components = list(model.components)
+        blocks = [replace(block, dimension=dimension, held=held)] if dimension else []
+        components[index : index + 1] = blocks
+        return Problem(data.spectra, replace(model, components=tuple(components)), data)
+
+    def score(trial: Problem) -> tuple[float, float]:
+        solution = rough_solution(trial, max_steps=25)
+        return solution.state.cost, data.count.sum() - solution.powers.free.sum()
+
+    detected, rich = block.dimension, score(problem)
+    while detected:
+        if significance(simple := score(with_block(detected - 1)), rich) > DETECTION:
+            break
+        detected, rich = detected - 1, simple
+    # A held column takes up what is just too faint to detect, if there are channels to spare.
+    dimension = min(block.dimension, max(1, detected + (bands(data.spectra.channels) >= 5)))
+    return with_block(dimension, dimension - detected)

@@ -1,0 +1,104 @@
+"""The covariance of a fit's parameters, and the check that it has one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.errors import FitError
+from .blocks import PowerFit, Reduced
+from .problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """The powers are ``local - coupling @ globals``, where `local` is independent between bins.
+
+    Attributes
+    ----------
+    values
+        Of the free global parameters.
+    local
+        ``[bin, power, power]``: of the powers, at fixed global parameters.
+    cross
+        ``[bin, power, parameter]``: between those two. It vanishes with optimal weights.
+    """
+
+    values: np.ndarray
+    local: np.ndarray
+    cross: np.ndarray
+    coupling: np.ndarray
+
+    def variance(self, by_powers: np.ndarray, by_values: np.ndarray) -> np.ndarray:
+        """``[bin, item]``, for items with the derivatives ``[bin, item, power or parameter]``."""
+        shared = by_values - by_powers @ self.coupling
+        local = np.einsum("qip,qip->qi", by_powers @ self.local, by_powers)
+        rest = shared @ self.values + 2 * by_powers @ self.cross
+        return local + np.einsum("qig,qig->qi", rest, shared)
+
+    def between_bins(self, by_powers: np.ndarray, by_values: np.ndarray) -> np.ndarray:
+        """``[bin, bin]``, for one item with the derivatives ``[bin, power or parameter]``."""
+        shared = by_values - np.einsum("qp,qpg->qg", by_powers, self.coupling)
+        half = (0.5 * shared @ self.values + np.einsum("qp,qpg->qg", by_powers, self.cross)) @ shared.T
+        local = np.einsum("qp,qpr,qr->q", by_powers, self.local, by_powers)
+        return half + half.T + np.diag(local)
+
+
+def invert_fisher(fisher: np.ndarray) -> np.ndarray:
+    scale = np.diag(fisher) ** -0.5
+    outer = scale[:, None] * scale
+    return np.linalg.inv(fisher * outer) * outer
+
+
+def optimal_covariance(powers: PowerFit, reduced: Reduced) -> Covariance:
+    """For a whitening that gives the data unit covariance."""
+    local = powers.basis @ powers.basis.swapaxes(1, 2)
+    values = invert_fisher(reduced.fisher)
+    return Covariance(values, local, np.zeros_like(reduced.coupling), reduced.coupling)
+
+
+def sandwich_covariance(powers: PowerFit, reduced: Reduced, excess: np.ndarray) -> Covariance:
+    """For a whitening that leaves the data the variances ``excess[bin, entry]``."""
+    plain = optimal_covariance(powers, reduced)
+    estimator = powers.basis @ powers.frame.swapaxes(1, 2)
+    weighted = estimator * (excess - 1)[:, None, :]
+    gain = reduced.across @ plain.values
+    return Covariance(
+        plain.values + np.tensordot(gain * (excess - 1)[:, :, None], gain, ((0, 1), (0, 1))),
+        plain.local + weighted @ estimator.swapaxes(1, 2),
+        weighted @ gain,
+        plain.coupling,
+    )
+
+
+def check_powers(problem: Problem, powers: PowerFit) -> None:
+    """Refuse powers that the spectra of some bin cannot tell apart."""
+    data = problem.data
+    degenerate = np.flatnonzero(powers.pivot < 1e-6)
+    if degenerate.size:
+        q, bins = degenerate[0], data.spectra.bins
+        # Along a degenerate direction the basis is huge beside each power's own error.
+        jacobian = powers.frame[q] @ np.linalg.pinv(powers.basis[q], rtol=0)
+        size = np.abs(powers.basis[q]).max(axis=1) * np.linalg.norm(jacobian, axis=0)
+        names = [n for n, s in zip(problem.powers.names, size, strict=True) if s > 1e-3 * size.max()]
+        raise FitError(
+            f"the powers {', '.join(names)} are degenerate in {degenerate.size} bin(s) between "
+            f"l = {bins.lmin[q]} and {bins.lmax[degenerate[-1]] - 1}, where there are "
+            f"{data.count[q]} spectra for {powers.free[q].sum()} powers. Cut those bins, keep more "
+            "channels in them, or give the model fewer free powers."
+        )
+
+
+def check_values(problem: Problem, free: np.ndarray, reduced: Reduced) -> None:
+    """Refuse global parameters that neither the data nor the priors determine."""
+    names = np.array(problem.values.names)[free]
+    diagonal = np.diag(reduced.fisher)
+    lost = diagonal <= 1e-16 * reduced.absorbed
+    involved = lost.copy()
+    scale = diagonal[~lost] ** -0.5
+    strength, vectors = np.linalg.eigh(reduced.fisher[~lost][:, ~lost] * scale[:, None] * scale)
+    involved[~lost] = np.linalg.norm(vectors[:, strength < 1e-13], axis=1) > 1e-3
+    if involved.any():
+        raise FitError(
+            f"the parameters {', '.join(names[involved])} are degenerate, with each other or with "
+            "the powers in each bin. Fix one of them, give them priors, or remove a component."
+        )

@@ -1,0 +1,62 @@
+"""The covariance of the spectra, taken at a smooth model and with the masks' exponent estimated."""
+
+import numpy as np
+
+from .blocks import PowerFit, Reduced, fit_powers, reduce
+from .criteria import Gaussian, positive_definite
+from .problem import Point, Problem
+from .smoothing import smooth_signal
+from .uncertainty import check_powers, check_values, invert_fisher
+from .whitening import Whitening
+
+
+def linearise(
+    problem: Problem, point: Point, free: np.ndarray, whitening: Whitening
+) -> tuple[PowerFit, Reduced]:
+    """The least-squares system about `point`, without bounds; it must not be degenerate."""
+    residual = whitening.residual(problem.residual(point))
+    powers = fit_powers(problem, point, whitening, residual, bounds=False)
+    check_powers(problem, powers)
+    reduced = reduce(problem, point, free, whitening, powers)
+    check_values(problem, free, reduced)
+    return powers, reduced
+
+
+def smooth_total(problem: Problem, point: Point, powers: PowerFit) -> np.ndarray:
+    """``[bin, row, row]``: positive definite sky plus noise, with the CMB made smooth.
+
+    The other powers need no smoothing: the CMB's estimate is blind to them.
+    """
+    data, cmb = problem.data, problem.cmb
+    if cmb is not None and problem.model.smooth and powers.free[:, cmb].all():
+        column = np.einsum("qpr,qr->qp", powers.basis, powers.basis[:, cmb])
+        estimate, sigma = point.powers[:, cmb], np.sqrt(column[:, cmb])
+        smooth = smooth_signal(data.spectra.bins.ell, estimate, sigma, data.modes, data.guide)
+        # Powers that scatter with the CMB's move back with it.
+        moved = point.powers + column * ((smooth - estimate) / sigma**2)[:, None]
+        point = Point(point.values, np.maximum(moved, problem.powers.lower))
+    total = data.with_noise(problem.matrix(point))
+    if data.form == "split":
+        # No sky has negative power, whatever a noisy bin's estimate says.
+        noise = np.sqrt(np.where(data.active, data.noise, 1.0))
+        outer = noise[:, :, None] * noise[:, None, :]
+        values, vectors = np.linalg.eigh(total / outer)
+        return total + (vectors * np.maximum(1 - values, 0)[:, None]) @ vectors.swapaxes(1, 2) * outer
+    return np.where(positive_definite(total)[:, None, None], total, data.rough)
+
+
+def estimate_exponent(problem: Problem, point: Point, free: np.ndarray, total: np.ndarray) -> float:
+    """The masks' exponent of greatest restricted likelihood."""
+    from scipy.optimize import minimize_scalar
+
+    def cost(root: float) -> float:
+        criterion = Gaussian(problem.data, total, root**2)
+        powers, reduced = linearise(problem, point, free, criterion.whitening)
+        chi2 = np.sum(powers.residual**2)
+        chi2 -= reduced.gradient @ invert_fisher(reduced.fisher) @ reduced.gradient
+        errors = np.einsum("qii->qi", powers.basis)[powers.free]
+        information = np.linalg.slogdet(reduced.fisher)[1] - 2 * np.log(errors).sum()
+        return chi2 + criterion.logdet + information
+
+    best = minimize_scalar(cost, bounds=(0, 1.5), method="bounded", options={"xatol": 2e-3})
+    return float(best.x**2)

@@ -1,0 +1,23 @@
+# A file from `cobaya-smica emulate`. By default, the shipped one: ΛCDM, with
+# lens_potential_accuracy 1 and CAMB's other defaults, up to l = 3000.
+file: null
+# Arguments of CAMB, as for the camb theory. Each must agree with the training.
+extra_args: null
+# Set from the file, so that a chain cannot be resumed with another one.
+fingerprint: null
+# The other options of the camb theory. An emulator can follow only these values.
+path: null
+ignore_obsolete: false
+external_primordial_pk: false
+use_non_linear_ratio: false
+renames:
+  omegabh2: ombh2
+  omegach2: omch2
+  omegal: omega_de
+  omegak: omk
+  yhe: YHe
+  yheused: YHe
+# A point for which CAMB has no solution has no likelihood. Any other error stops the run.
+stop_at_error: true
+# Evaluations per second
+speed: 20000

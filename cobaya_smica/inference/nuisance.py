@@ -1,0 +1,115 @@
+"""Theories for what the fit leaves of the foregrounds in the CMB's band powers."""
+
+from typing import Any
+
+import numpy as np
+from cobaya.theory import HelperTheory
+
+from ..data.bins import power_law
+from ..data.errors import InputError
+from ..data.template import read_template
+from .adapter import logged
+
+
+class NuisanceTerm(HelperTheory):
+    """A spectrum that is added to the CMB's. Subclass it, and give `params` and `dl`.
+
+    List the subclass in the theory block, and its name there in the likelihood's `nuisance`.
+    """
+
+    prefix: str = ""
+    speed: float = 200_000
+    stop_at_error: bool = True
+
+    def dl(self, **params: float) -> np.ndarray:
+        """D_l^TT in µK² at the multipoles `self.ell`, which start at 0."""
+        raise NotImplementedError
+
+    def prepare(self) -> None:
+        """Precompute whatever depends on `self.ell` alone."""
+
+    def initialize(self) -> None:
+        self.ell = np.arange(0)
+
+    def get_can_provide(self) -> list[str]:
+        return [self.get_name()]
+
+    def get_can_support_params(self) -> list[str]:
+        return [self.prefix + name for name in self.get_defaults().get("params", {})]
+
+    def must_provide(self, **requirements: Any) -> None:
+        super().must_provide(**requirements)
+        if request := requirements.get(self.get_name()):
+            self.ell = np.arange(max(self.ell.size, request["lmax"] + 1))
+
+    def initialize_with_provider(self, provider: Any) -> None:
+        super().initialize_with_provider(provider)
+        with logged(self):
+            if not self.ell.size:
+                raise InputError(
+                    "no likelihood uses this nuisance term, so its parameters would be sampled for "
+                    f"nothing. Add `{self.get_name()}` to a likelihood's `nuisance`, or remove it."
+                )
+            self.prepare()
+
+    def calculate(self, state: dict, want_derived: bool = True, **values: float) -> None:
+        if self.prefix:
+            values = {name.removeprefix(self.prefix): value for name, value in values.items()}
+        state[self._name] = self.dl(**values)
+
+
+class PointSources(NuisanceTerm):
+    """Residual point sources: flat C_l, with D_3000 = A_ps."""
+
+    def prepare(self) -> None:
+        self._shape = power_law(self.ell, 0.0)
+
+    def dl(self, **params: float) -> np.ndarray:
+        return params["A_ps"] * self._shape
+
+
+class ClusteredCIB(NuisanceTerm):
+    """Residual clustered CIB: C_l ∝ l^n_cib, with D_3000 = A_cib."""
+
+    def prepare(self) -> None:
+        self._shapes: dict[float, np.ndarray] = {}
+
+    def dl(self, **params: float) -> np.ndarray:
+        if (index := params["n_cib"]) not in self._shapes:
+            self._shapes = {index: power_law(self.ell, index)}
+        return params["A_cib"] * self._shapes[index]
+
+
+class Dust(NuisanceTerm):
+    """Residual Galactic dust: C_l ∝ l^-2.6, with D_500 = A_dust."""
+
+    def prepare(self) -> None:
+        self._shape = power_law(self.ell, -2.6, pivot=500)
+
+    def dl(self, **params: float) -> np.ndarray:
+        return params["A_dust"] * self._shape
+
+
+class ResidualTemplate(NuisanceTerm):
+    """A tabulated residual, times A_template."""
+
+    template: str | None
+
+    def must_provide(self, **requirements: Any) -> None:
+        super().must_provide(**requirements)
+        if request := requirements.get(self.get_name()):
+            with logged(self):
+                if self.template is None:
+                    raise InputError("give `template`: the path of a table of l and D_l in µK².")
+                self._shape = read_template(self.template, np.array(request["span"]), self.ell.size)
+
+    def dl(self, **params: float) -> np.ndarray:
+        return params["A_template"] * self._shape
+
+
+TERMS: dict[str, type[NuisanceTerm]] = {
+    "ps": PointSources,
+    "cib": ClusteredCIB,
+    "dust": Dust,
+    "template": ResidualTemplate,
+}
