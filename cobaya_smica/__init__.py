@@ -18,9 +18,11 @@ _MODULES = {
     "fitting.component": ("Component", "Pairs", "Parameter"),
     "fitting.model": ("Model",),
     "fitting.noise": ("Noise",),
+    "fitting.parametric": ("Source",),
     "fitting.procedure": ("BadFitWarning", "fit"),
     "fitting.result": ("Fit",),
     "fitting.shaped": ("FreeMatrix", "ShotNoise"),
+    "modelfile": ("load_fit", "read_model", "save_fit"),
     "inference.emulator": ("Emulator",),
     "inference.likelihood": ("SmicaLikelihood",),
     "inference.nuisance": (

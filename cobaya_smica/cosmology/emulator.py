@@ -1,7 +1,5 @@
 """Polynomials that stand in for CAMB, each inside its own box."""
 
-import json
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.errors import InputError, blame, suggest
-from ..data.files import PathLike, atomic, check_version, fingerprint, locate
+from ..data.archive import read_archive, write_archive
+from ..data.errors import InputError, suggest
+from ..data.files import PathLike, fingerprint
 from .boltzmann import DERIVED, Cosmology
 from .domain import Box, coordinates
 
@@ -129,7 +128,9 @@ class TrainedEmulator:
                 f"it ends at l = {self.lmax - 1}, but l = {lmax - 1} is needed. {RETRAIN}"
             )
         variants = self.header["variants"]
-        offset = self.offsets[variants.index(min(v for v in variants if v >= [lmax] and v[1] == sigma8))]
+        offset = self.offsets[
+            variants.index(min(v for v in variants if v >= [lmax] and v[1] == sigma8))
+        ]
         tiers = (
             replace(tier, mean=(tier.mean + offset)[:lmax], modes=tier.modes[:, :lmax].copy())
             for tier in self.tiers
@@ -163,29 +164,26 @@ class TrainedEmulator:
         return fingerprint(*(tier.coefficients for tier in self.tiers))
 
     def save(self, path: PathLike) -> None:
-        header = {"format": FORMAT_VERSION, "names": self.names, **self.header}
-        arrays: dict[str, Any] = {"header": json.dumps(header), "offsets": self.offsets.astype("f4")}
+        arrays = {"offsets": self.offsets.astype("f4")}
         for index, tier in enumerate(self.tiers):
             parts = (tier.box.centre, tier.box.half_width, tier.exponents, tier.coefficients)
             values = (*parts, tier.mean, tier.modes.astype("f4"))
             arrays |= {f"{name}{index}": v for name, v in zip(_ARRAYS, values, strict=True)}
-        with atomic(path) as scratch, scratch.open("wb") as stream:
-            np.savez_compressed(stream, **arrays)
+        write_archive(
+            path, "emulator", FORMAT_VERSION, {"names": self.names, **self.header}, arrays
+        )
 
     @classmethod
     def load(cls, path: PathLike | None = None) -> "TrainedEmulator":
         """Read a file that `cobaya-smica emulate` wrote, or else the shipped ΛCDM one."""
-        with blame(path or SHIPPED), locate(path or SHIPPED).open("rb") as stream:
-            try:
-                arrays = dict(np.load(stream))
-                header = json.loads(str(arrays["header"]))
-            except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile):
-                raise InputError("this is not a whole emulator file. Train it again.") from None
-            check_version(header.pop("format"), FORMAT_VERSION)
+        header, arrays = read_archive(path or SHIPPED, "emulator", FORMAT_VERSION)
         names, tiers = tuple(header.pop("names")), []
         for index in range(len(header["ranges"])):
-            centre, width, *rest, modes = (arrays[f"{name}{index}"] for name in _ARRAYS)
-            tiers.append(Tier(Box(names, centre, width), *rest[:3], modes=modes.astype(float)))
+            centre, width, exponents, coefficients, mean, modes = (
+                arrays[f"{name}{index}"] for name in _ARRAYS
+            )
+            box = Box(names, centre, width)
+            tiers.append(Tier(box, exponents, coefficients, mean, modes.astype(float)))
         return cls(tuple(tiers), header, arrays["offsets"].astype(float))
 
 

@@ -2,7 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import exp
+from math import exp, log
+
+from ..data.errors import InputError, blame
+from ..data.files import PathLike, write_text
+from ..data.yaml_file import read_yaml, validate
 
 
 @dataclass(frozen=True)
@@ -13,11 +17,28 @@ class Reference:
     means: Mapping[str, float]
     sigmas: Mapping[str, float]
 
+    @classmethod
+    def load(cls, path: PathLike, label: str) -> "Reference":
+        """Read a YAML file whose lines are ``name: truth``, or else ``name: [mean, sigma]``."""
+        with blame(path):
+            rows = validate(dict[str, float | tuple[float, float]], read_yaml(path))
+            means = {name: row[0] if isinstance(row, tuple) else row for name, row in rows.items()}
+            sigmas = {name: row[1] for name, row in rows.items() if isinstance(row, tuple)}
+            if len(sigmas) not in (0, len(means)) or not all(s > 0 for s in sigmas.values()):
+                raise InputError("give a positive sigma for every parameter, or for none.")
+        return cls(label, means, sigmas)
+
+    def save(self, path: PathLike) -> None:
+        rows = {n: [m, self.sigmas[n]] if self.sigmas else m for n, m in self.means.items()}
+        write_text(path, "".join(f"{name}: {row!r}\n" for name, row in rows.items()))
+
 
 def _constraints(label: str, **rows: tuple[float, float]) -> Reference:
     rows["omegal"] = (1 - rows["omegam"][0], rows["omegam"][1])
     means, sigmas = zip(*rows.values(), strict=True)
-    return Reference(label, dict(zip(rows, means, strict=True)), dict(zip(rows, sigmas, strict=True)))
+    return Reference(
+        label, dict(zip(rows, means, strict=True)), dict(zip(rows, sigmas, strict=True))
+    )
 
 
 # The input of the simulations of Umiltà et al. (2019), but with CAMB's own helium fraction.
@@ -33,8 +54,6 @@ SIMULATION = {
 
 def truth(inputs: Mapping[str, float], derived: Mapping[str, float]) -> Reference:
     """The reference for a simulation, from the inputs and outputs of CAMB."""
-    from math import log
-
     means = {**derived, **inputs}
     means |= {"theta_MC_100": 100 * means["cosmomc_theta"], "logA": log(1e10 * means["As"])}
     return Reference("input", means, {})

@@ -1,5 +1,6 @@
 """Training an emulator from CAMB, and validating it on points that it has not seen."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import ceil
@@ -74,6 +75,39 @@ class Training:
         if not (1 <= self.degree <= 7 and 30 <= self.lmax <= 10_001 and len(self.core) <= 10):
             raise InputError("the limits are degree 7, lmax 10,001 and 10 parameters.")
 
+    @classmethod
+    def parse(cls, vary: Sequence[str], settings: Sequence[str], **options: int) -> "Training":
+        """From the command line's ``NAME[=LOW:HIGH[:LOW:HIGH]]`` and ``NAME=VALUE``."""
+        core, shell, fixed = dict(CORE), dict(SHELL), dict(cls().settings)
+        for text in vary:
+            name, _, ends = text.partition("=")
+            if not ends and name not in EXTENSIONS:
+                raise InputError(f"--vary {name} needs a range: write {name}=LOW:HIGH.")
+            core[name], shell[name] = _ranges(name, ends) if ends else EXTENSIONS[name]
+        for text in settings:
+            name, equals, value = text.partition("=")
+            if not equals or name in ("lmax", "H0"):
+                raise InputError(f"--set {text}: write NAME=VALUE. For lmax, use --lmax.")
+            try:
+                fixed[name] = json.loads(value.lower())
+            except ValueError:
+                fixed[name] = value
+        return cls(core, shell, fixed, **options)
+
+
+def _ranges(name: str, text: str) -> tuple[tuple[float, float], tuple[float, float]]:
+    """A core and a shell. The default shell is twice as wide, and keeps a positive range so."""
+    try:
+        low, high, *shell = map(float, text.split(":"))
+        margin = (high - low) / 2
+        wide = (max(low - margin, low / 2) if low >= 0 else low - margin, high + margin)
+        bottom, top = shell or wide
+    except ValueError:
+        raise InputError(
+            f"--vary {name}={text}: write two or four numbers, parted by colons."
+        ) from None
+    return (low, high), (bottom, top)
+
 
 def _exponents(costs: Sequence[float], budget: float) -> list[tuple[int, ...]]:
     if not costs:
@@ -134,14 +168,17 @@ def train(
     for offset, dl in zip(offsets, spectra, strict=True):
         offset[2 : dl.size] = np.log(dl[2:] / spectra[-1][2 : dl.size])
 
-    tiers, samples = [], []
+    tiers = []
+    samples: list[tuple[Mapping[str, float], Cosmology]] = []
     for index, box in enumerate(boxes):
         # Some of the core's points keep the shell accurate where posteriors lie.
         samples = samples[: len(samples) // 4]
         samples += [(point, run(point)) for point in box.design(counts[index], seed=1 + index)]
         tiers.append(_fit(box, exponents[index], samples, _MODE_THRESHOLD[index]))
     checks = [
-        _validate(tier, [(p, run(p)) for p in tier.box.design(training.checks, 11 + i)], spectra[-1])
+        _validate(
+            tier, [(p, run(p)) for p in tier.box.design(training.checks, 11 + i)], spectra[-1]
+        )
         for i, tier in enumerate(tiers)
     ]
     if checks[0]["chi2"] > CORE_LIMIT or checks[1]["share"] > SHELL_LIMIT:

@@ -100,7 +100,7 @@ class BandPowers:
     def binned(self, dl: np.ndarray | Mapping[str, np.ndarray]) -> np.ndarray:
         """A theory through the windows: D_l from l = 0, as one array or as one for each field."""
         if isinstance(dl, Mapping):
-            return sum((self.field == f) * self.binned(dl[f]) for f in set(self.field))
+            return np.sum([(self.field == f) * self.binned(dl[f]) for f in set(self.field)], axis=0)
         if len(dl) < self.reach:
             raise InputError(f"the theory ends at l = {len(dl) - 1}; give it to {self.reach - 1}.")
         return self.window @ dl[: self.reach]

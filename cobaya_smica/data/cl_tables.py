@@ -11,7 +11,7 @@ from .bins import Bins, dl_factor
 from .channel import Channel
 from .errors import InputError, blame
 from .files import PathLike
-from .spectra import PairRanges, Spectra, check_layout, presence
+from .spectra import PairRanges, Spectra, check_layout, presence, with_autos
 from .tables import ELL_NAMES, by_multipole, read_table
 from .units import unit_factor
 
@@ -79,9 +79,8 @@ def read_cl_tables(
     """
     check_layout(channels, len(splits))
     files = spectrum_files(pattern, channels, splits)
-    present = presence(channels, bins, pairs)
-    present |= np.eye(len(channels), dtype=bool) & present.any(axis=1)[:, None]  # for the noise
-    lmax = int(bins[present.any(axis=(1, 2))].lmax[-1])
+    present = with_autos(presence(channels, bins, pairs))
+    lmax = int(bins[present.sum(axis=(1, 2)) > 0].lmax[-1])
     factor = np.full(lmax, unit_factor(unit))
     if quantity == "dl":
         factor[2:] /= dl_factor(np.arange(2, lmax))

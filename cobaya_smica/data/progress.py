@@ -10,3 +10,19 @@ class Progress(Protocol):
 
 def silent(task: str, done: float, total: float | None) -> None:
     """The `Progress` that shows nothing."""
+
+
+class Reporter:
+    """Where a run's messages go. This one drops them; the command line has its own."""
+
+    def say(self, text: str) -> None: ...
+
+    def warn(self, text: str) -> None: ...
+
+    def progress(self, task: str, done: float, total: float | None) -> None: ...
+
+    def status(self, text: str) -> None:
+        """Describe the state of the present task."""
+
+    def table(self, title: str, rows: list[list[str]], note: str = "") -> None:
+        """Show a table, whose first row is its header."""

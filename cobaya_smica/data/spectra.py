@@ -64,8 +64,7 @@ class Spectra:
         for row in np.flatnonzero(~self.present.any(axis=(0, 1))):
             name = self.channels[row % len(self.channels)].name
             raise InputError(f"channel {name} has no whole bin. Widen its `lmin` and `lmax`.")
-        # A row's own spectra give its noise, so they are needed wherever it takes part.
-        needed = self.present | (np.eye(self.rows, dtype=bool) & self.present.any(axis=1)[:, None])
+        needed = with_autos(self.present)
         needed = needed.repeat(self.splits, axis=1).repeat(self.splits, axis=2)
         dl = np.where(needed, self.dl, 0.0)
         autos = np.einsum("qii->qi", dl)
@@ -107,7 +106,7 @@ class Spectra:
                 f"cl has the shape {cl.shape}, but {len(channels)} channels of {splits} split(s) "
                 f"need (multipoles, {maps}, {maps}). Check `channels` and `splits`."
             )
-        bins = bins[presence(channels, bins, pairs).any(axis=(1, 2))]
+        bins = bins[presence(channels, bins, pairs).sum(axis=(1, 2)) > 0]
         lmax = bins.lmax[-1]
         if len(cl) < lmax:
             raise InputError(f"cl ends at l = {len(cl) - 1}, before the bins do. Lower `lmax`.")
@@ -250,6 +249,11 @@ class Spectra:
         laws = [c.bandpass.weights for c in self.channels if c.bandpass]
         windows = [window @ np.arange(window.shape[1]) for window in self.windows]
         return fingerprint(channels, np.nan_to_num(self.dl), self.present, *laws, *windows)
+
+
+def with_autos(present: np.ndarray) -> np.ndarray:
+    """A row's own spectra give its noise, so they are needed wherever it takes part."""
+    return present | (np.eye(present.shape[1], dtype=bool) & present.any(axis=1, keepdims=True))
 
 
 def mix_windows(windows: Sequence["csr_array"], shares: np.ndarray) -> "csr_array":

@@ -213,7 +213,7 @@ def _align(
         sums[i // splits, j // splits] += place @ own[i, j]
         np.add.at(counts[i // splits, j // splits], q, 1)
     windows = [csr_array(sums[p] * (1 / np.maximum(counts[p], 1))[:, None]) for p in pairs]
-    mean = csr_array(sum(sums.values()) * (1 / sum(counts.values()))[:, None])
+    mean = csr_array(sum(sums.values()) * (1 / np.sum(list(counts.values()), axis=0))[:, None])
     try:
         bins = fmt.nominal_bins(mean)
     except InputError:

@@ -83,7 +83,9 @@ class _Blocks(NamedTuple):
 def _fit_bounded(system: _Blocks, movable: np.ndarray, room: np.ndarray) -> PowerFit:
     """A primal active-set search, which each bin leaves as soon as it is solved."""
     bound = movable & (room >= 0)
-    result = fit = system.solve(movable & ~bound, np.where(bound, room, 0.0) if bound.any() else None)
+    result = fit = system.solve(
+        movable & ~bound, np.where(bound, room, 0.0) if bound.any() else None
+    )
     bins, feasible = np.arange(len(room)), np.maximum(room, 0)
     for attempt in range(3 * room.shape[1] + 5):
         crossing = fit.free & (fit.step < room)
@@ -97,13 +99,17 @@ def _fit_bounded(system: _Blocks, movable: np.ndarray, room: np.ndarray) -> Powe
         if attempt < 2:  # holding every crossing at once usually finds the right set
             feasible = np.maximum(fit.step, room)
         else:
-            share = np.where(crossing, (feasible - room) / np.where(crossing, feasible - fit.step, 1), 1)
+            share = np.where(
+                crossing, (feasible - room) / np.where(crossing, feasible - fit.step, 1), 1
+            )
             crossing &= share == (least := share.min(axis=1, keepdims=True))
             feasible = np.maximum(feasible + least * (fit.step - feasible), room)
         if not (todo := blocked | release.any(axis=1)).any():
             break
         bound = bound ^ (crossing | release)
-        bins, feasible, bound, movable, room = (x[todo] for x in (bins, feasible, bound, movable, room))
+        bins, feasible, bound, movable, room = (
+            x[todo] for x in (bins, feasible, bound, movable, room)
+        )
         system = _Blocks(*(x[todo] for x in system))
         fit = system.solve(movable & ~bound, np.where(bound, room, 0.0))
         for whole, part in zip(result, fit, strict=True):
@@ -178,7 +184,9 @@ def reduce(
             np.subtract(jacobian, powers.frame[bins] @ along[bins], out=across[bins])
     flat = across.reshape(powers.residual.size, count)
     fisher = flat.T @ flat + np.diag(table.precision[free])
-    gradient = powers.residual.ravel() @ flat + (table.precision * (table.mean - point.values))[free]
+    gradient = (
+        powers.residual.ravel() @ flat + (table.precision * (table.mean - point.values))[free]
+    )
     coupling = powers.basis @ along
     if problem.powers.precision.any():
         precision = problem.powers.precision

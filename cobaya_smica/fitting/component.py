@@ -71,6 +71,7 @@ class Component:
     name: str
     instrumental: ClassVar[bool] = False
     """If true, its matrices have the rows of the data, and no calibration applies to them."""
+    __pydantic_config__: ClassVar = {"extra": "forbid", "coerce_numbers_to_str": True}
 
     def setup(self, data: Observation) -> tuple[list[Parameter], list[Parameter]]:
         """Prepare for these data, and return the global parameters and the powers.

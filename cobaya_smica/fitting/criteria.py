@@ -121,7 +121,7 @@ def invert_lower(root: np.ndarray) -> np.ndarray:
 
 
 def _cholesky(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The factors, with the identity for any matrix that is not positive definite, and which are."""
+    """The factors (the identity where there is none), and which matrices have one."""
     try:
         return np.linalg.cholesky(matrices), np.isfinite(matrices).all(axis=(1, 2))
     except np.linalg.LinAlgError:

@@ -72,7 +72,7 @@ def residual_and_dof(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each bin's sum of squares at the linearised minimum, and its expected value.
 
-    `count` is the number of spectra in each bin, and `excess` the true variance of each whitened entry.
+    `count` is the number of spectra in each bin, and `excess` each entry's variance.
     """
     gain = reduced.across @ invert_fisher(reduced.fisher)
     residual = powers.residual - gain @ reduced.gradient

@@ -10,7 +10,9 @@ def _bin_weights(data: Observation) -> np.ndarray:
     noise = data.rough_noise
     typical = np.array([np.median(n[used]) for n, used in zip(noise.T, data.active.T, strict=True)])
     taking_part = data.active.sum(axis=1)
-    weights = (taking_part == taking_part.max()) * np.sqrt(data.modes) / (noise / typical).max(axis=1)
+    weights = (
+        (taking_part == taking_part.max()) * np.sqrt(data.modes) / (noise / typical).max(axis=1)
+    )
     return weights / weights.sum()
 
 

@@ -70,7 +70,7 @@ class Observation:
     @cached_property
     def active(self) -> np.ndarray:
         """``[bin, row]``: the rows that take part in each bin."""
-        return self.present.any(axis=1)
+        return self.present.sum(axis=1) > 0
 
     @cached_property
     def known(self) -> np.ndarray:

@@ -71,7 +71,7 @@ class Part(NamedTuple):
 
 
 class Problem:
-    """R_q = B O_q Bᵀ + N_q: O sums the sky's components, and B takes channels to calibrated rows."""
+    """R_q = B O_q Bᵀ + N_q: O sums the sky's components; B takes channels to calibrated rows."""
 
     def __init__(self, spectra: Spectra, model: Model, data: Observation | None = None) -> None:
         assert model.form and model.reference, "the model has not been completed"
@@ -85,7 +85,9 @@ class Problem:
         for component in map(copy, model.components):
             with blame(f"component {component.name}"):
                 own_values, own_powers = component.setup(data)
-            self.parts.append(Part(component, _extend(values, own_values), _extend(powers, own_powers)))
+            self.parts.append(
+                Part(component, _extend(values, own_values), _extend(powers, own_powers))
+            )
         self.gains = _extend(values, self._gains())
         self.cmb = self.parts[cmbs[0]].powers.start if cmbs else None
         """The index of the CMB among the powers."""
@@ -125,7 +127,7 @@ class Problem:
         rows = self.data.channel.size
         if len(self.data.modes) * len(names) * rows * (rows + 1) // 2 > MAX_JACOBIAN:
             raise InputError(
-                f"bins × parameters × spectra is beyond the limit of {MAX_JACOBIAN:,}. Widen the bins."
+                f"bins × parameters × spectra is over the limit, {MAX_JACOBIAN:,}. Widen the bins."
             )
 
     def _constrain(self, fixed: Mapping[str, Any], priors: Mapping[str, tuple[Any, Any]]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.errors import FitError, InputError
 from ..data.spectra import Spectra, mix_windows
+from .blind import CMB
 from .blocks import PowerFit
 from .component import Pairs
 from .criteria import Gaussian, KullbackLeibler, positive_definite
@@ -153,13 +154,16 @@ def assess(
     )
 
 
-def _cmb_window(problem: Problem, point: Point, whitening: Whitening, powers: PowerFit) -> "csr_array":
+def _cmb_window(
+    problem: Problem, point: Point, whitening: Whitening, powers: PowerFit
+) -> "csr_array":
     """The pairs' windows, each weighted by its share of the CMB's estimate."""
     data, spectra = problem.data, problem.data.spectra
     if len(spectra.windows) == 1 or problem.cmb is None:
         return spectra.window
     part = next(part for part in problem.parts if part.powers.start == problem.cmb)
-    response = problem.response(point.values) * part.component.law(part.of(point)[0])[:, 0]
+    assert isinstance(part.component, CMB)
+    response = problem.response(point.values) * part.component.law(point.values[part.values]).T
     a, b = np.triu_indices(spectra.rows)
     pairs = Pairs(response[:, a], response[:, b] * np.where(a == b, 0.5, 1.0))
     estimator = np.einsum("qp,qmp->qm", powers.basis[:, problem.cmb], powers.frame)

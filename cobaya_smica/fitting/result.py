@@ -67,11 +67,15 @@ class Fit:
     def dof(self) -> float:
         return self.goodness.dof
 
+    @property
+    def has_bandpowers(self) -> bool:
+        return self.problem.cmb is not None and not self.problem.powers.fixed[self.problem.cmb]
+
     @cached_property
     def bandpowers(self) -> BandPowers:
         """The CMB's band powers."""
         cmb, bins = self.problem.cmb, self.spectra.bins
-        if cmb is None or self.problem.powers.fixed[cmb]:
+        if not self.has_bandpowers:
             raise InputError("the model has no free CMB, so no band powers. Add a `cmb` component.")
         by_powers = np.zeros_like(self.point.powers)
         by_powers[:, cmb] = 1
@@ -90,7 +94,9 @@ class Fit:
         """The global parameters. One that was held has no error."""
         sigma = np.zeros(self.free.size)
         sigma[self.free] = np.sqrt(np.diag(self.covariance.values))
-        rows = zip(self.problem.values.names, self.point.values.tolist(), sigma.tolist(), strict=True)
+        rows = zip(
+            self.problem.values.names, self.point.values.tolist(), sigma.tolist(), strict=True
+        )
         return {name: Estimate(value, error) for name, value, error in rows}
 
     def summary(self) -> str:

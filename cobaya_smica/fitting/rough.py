@@ -35,7 +35,7 @@ def rough_solution(problem: Problem, start: Point | None = None, max_steps: int 
 
 
 def significance(simple: tuple[float, float], rich: tuple[float, float]) -> float:
-    """By how many σ a richer model's fall in chi² exceeds that of chance, given each (chi², dof)."""
+    """By how many σ a richer model's fall in chi² exceeds chance's, given each (chi², dof)."""
     gain, freedom = simple[0] - rich[0], max(simple[1] - rich[1], 1)
     # If neither fits, the errors are too small, and the gain is too large by as much.
     gain /= max(1.0, rich[0] / max(rich[1], 1))

@@ -53,7 +53,9 @@ class FreeMatrix(Component):
         unit = np.eye(len(data.names))
         self._a, self._b = np.triu_indices(len(unit))
         halves = np.where(self._a == self._b, 0.5, 1.0)
-        self._pairs = Pairs(unit[:, self._a], self._shape[:, None, None] * unit[:, self._b] * halves)
+        self._pairs = Pairs(
+            unit[:, self._a], self._shape[:, None, None] * unit[:, self._b] * halves
+        )
         typical = levels.level(data.spectra.channels, self.level) if self.level else None
         parameters = []
         for a, b in zip(self._a, self._b, strict=True):

@@ -27,7 +27,9 @@ def smooth(ell: np.ndarray, values: np.ndarray, sigma: np.ndarray) -> np.ndarray
     signal = directions.T @ (ripples.T @ residual)
     damping = strength[-1] * np.logspace(2, -14, 33)[:, None]
     evidence = (signal**2 / (strength + damping) - np.log1p(strength / damping)).sum(axis=1)
-    residual = residual - ripples @ (directions @ (signal / (strength + damping[evidence.argmax()])))
+    residual = residual - ripples @ (
+        directions @ (signal / (strength + damping[evidence.argmax()]))
+    )
     return values - sigma * np.clip(residual, -4, 4)
 
 

@@ -167,7 +167,9 @@ class _Descent:
         """The least-squares powers at these global parameters."""
         residual = whitening.residual(self.problem.residual(point))
         fit = fit_powers(self.problem, point, whitening, residual, bounds=self.bounds)
-        measure = Measure(np.einsum("qm,qm->q", fit.residual, fit.residual), fit.residual, whitening)
+        measure = Measure(
+            np.einsum("qm,qm->q", fit.residual, fit.residual), fit.residual, whitening
+        )
         point = Point(point.values, point.powers + fit.step)
         return self.state(point, measure, fit._replace(step=np.zeros_like(fit.step)))
 
@@ -227,7 +229,9 @@ class _Step:
         for _ in range(3 * room.size):  # a primal active-set search
             loose = ~bound
             target = np.where(bound, room, 0.0)
-            target[loose] = np.linalg.solve(matrix[loose][:, loose], (force - matrix @ target)[loose])
+            target[loose] = np.linalg.solve(
+                matrix[loose][:, loose], (force - matrix @ target)[loose]
+            )
             if (crossing := np.flatnonzero(target < room)).size:
                 shares = (step - room)[crossing] / (step - target)[crossing]
                 step = np.maximum(step + shares.min() * (target - step), room)

@@ -38,7 +38,9 @@ class Covariance:
     def between_bins(self, by_powers: np.ndarray, by_values: np.ndarray) -> np.ndarray:
         """``[bin, bin]``, for one item with the derivatives ``[bin, power or parameter]``."""
         shared = by_values - np.einsum("qp,qpg->qg", by_powers, self.coupling)
-        half = (0.5 * shared @ self.values + np.einsum("qp,qpg->qg", by_powers, self.cross)) @ shared.T
+        half = (
+            0.5 * shared @ self.values + np.einsum("qp,qpg->qg", by_powers, self.cross)
+        ) @ shared.T
         local = np.einsum("qp,qpr,qr->q", by_powers, self.local, by_powers)
         return half + half.T + np.diag(local)
 
@@ -79,7 +81,9 @@ def check_powers(problem: Problem, powers: PowerFit) -> None:
         # Along a degenerate direction the basis is huge beside each power's own error.
         jacobian = powers.frame[q] @ np.linalg.pinv(powers.basis[q], rtol=0)
         size = np.abs(powers.basis[q]).max(axis=1) * np.linalg.norm(jacobian, axis=0)
-        names = [n for n, s in zip(problem.powers.names, size, strict=True) if s > 1e-3 * size.max()]
+        names = [
+            n for n, s in zip(problem.powers.names, size, strict=True) if s > 1e-3 * size.max()
+        ]
         raise FitError(
             f"the powers {', '.join(names)} are degenerate in {degenerate.size} bin(s) between "
             f"l = {bins.lmin[q]} and {bins.lmax[degenerate[-1]] - 1}, where there are "

@@ -41,7 +41,9 @@ def smooth_total(problem: Problem, point: Point, powers: PowerFit) -> np.ndarray
         noise = np.sqrt(np.where(data.active, data.noise, 1.0))
         outer = noise[:, :, None] * noise[:, None, :]
         values, vectors = np.linalg.eigh(total / outer)
-        return total + (vectors * np.maximum(1 - values, 0)[:, None]) @ vectors.swapaxes(1, 2) * outer
+        return (
+            total + (vectors * np.maximum(1 - values, 0)[:, None]) @ vectors.swapaxes(1, 2) * outer
+        )
     return np.where(positive_definite(total)[:, None, None], total, data.rough)
 
 

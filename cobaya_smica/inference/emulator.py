@@ -35,7 +35,9 @@ class Emulator(Theory):
 
     @classmethod
     def get_modified_defaults(cls, defaults: dict, input_options: Mapping = {}) -> dict:
-        return defaults | {"fingerprint": TrainedEmulator.load(input_options.get("file")).fingerprint()}
+        return defaults | {
+            "fingerprint": TrainedEmulator.load(input_options.get("file")).fingerprint()
+        }
 
     def initialize(self) -> None:
         self.points = self.camb_calls = 0

@@ -35,14 +35,18 @@ class _Posterior:
         self.spread = np.array([pdf.std() for pdf in priors])
         self.flat = np.array([pdf.dist.name == "uniform" for pdf in priors])
         centres = [ref.mean() if hasattr(ref, "mean") else ref for ref in references]
-        self.start = np.array([p.mean() if np.isnan(c) else c for p, c in zip(priors, centres, strict=True)])
+        self.start = np.array(
+            [p.mean() if np.isnan(c) else c for p, c in zip(priors, centres, strict=True)]
+        )
         widths = [info.get("proposal") or np.nan for info in infos.values()]
         self.steps = _STEP * np.fmin(widths, self.spread / 10)
 
     def __call__(self, point: np.ndarray) -> tuple[np.ndarray, float]:
         result = self.model.logposterior(point, return_derived=False)
         if not np.isfinite(result.logpost):
-            raise FitError(f"the posterior is zero at {dict(zip(self.names, point.tolist(), strict=True))}.")
+            raise FitError(
+                f"the posterior is zero at {dict(zip(self.names, point.tolist(), strict=True))}."
+            )
         inputs = self.model.provider.params
         residual = np.concatenate(
             [like.residual(**{p: inputs[p] for p in like.input_params}) for like in self.ours]
@@ -67,7 +71,9 @@ class _Posterior:
         single = np.array([cost(point + step) for step in steps]) - base
         second = np.zeros_like(steps)
         for i, j in zip(*np.triu_indices(h.size), strict=True):
-            second[i, j] = second[j, i] = cost(point + steps[i] + steps[j]) - base - single[i] - single[j]
+            second[i, j] = second[j, i] = (
+                cost(point + steps[i] + steps[j]) - base - single[i] - single[j]
+            )
         values, vectors = np.linalg.eigh(second)
         convex = vectors * np.maximum(values, 0) @ vectors.T / np.outer(h, h)
         gradient = -jacobian.T @ residual - (once - np.diag(second) / 2) / h / 2

@@ -45,7 +45,9 @@ def _load(options: Mapping[str, Any]) -> tuple[BandPowers, str]:
         bandpowers.whitener(options["covariance"])
     parts: list[object] = [bandpowers.fingerprint()]
     if ("template" in _terms(options["nuisance"])) != (options["template"] is not None):
-        raise InputError("the `template` option and `template` in `nuisance` go together. Give both.")
+        raise InputError(
+            "the `template` option and `template` in `nuisance` go together. Give both."
+        )
     if options["template"] is not None:
         parts.append(read_template(options["template"], bandpowers.ell, bandpowers.reach))
     return bandpowers, fingerprint(*parts)
@@ -106,7 +108,7 @@ class SmicaLikelihood(Likelihood):
         helpers = {}
         for name, product in zip(_terms(self.nuisance), self._products, strict=True):
             if name in TERMS:
-                info = {"prefix": self.prefix, "params": {}}
+                info: dict[str, Any] = {"prefix": self.prefix, "params": {}}
                 info |= {"template": self.template} if name == "template" else {}
                 helpers[product] = TERMS[name](info, name=product, timing=bool(self.timer))
         return helpers

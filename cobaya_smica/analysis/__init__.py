@@ -1,0 +1,1 @@
+"""The analysis file, and the stages that it drives."""

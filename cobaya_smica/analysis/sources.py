@@ -1,0 +1,193 @@
+"""From an analysis file's `data` and `bins` to spectra."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..cosmology.boltzmann import run_camb
+from ..cosmology.references import SIMULATION, Reference, truth
+from ..data.beams import gaussian_beam, read_beam
+from ..data.channel import Bandpass, Channel
+from ..data.cl_tables import pair_file, read_cl_tables, spectrum_files
+from ..data.errors import InputError, blame
+from ..data.files import locate
+from ..data.spectra import PairRanges, Spectra, presence
+from ..data.tables import read_table
+from ..simulation.instruments import PLANCK_HFI
+from ..simulation.matrices import draw_spectra
+from ..simulation.planck_sky import FREQUENCIES, foregrounds
+from .schema import BeamFile, BinsSection, ChannelSection, Data, Sacc, Simulation, Tables
+
+
+class Truth(NamedTuple):
+    """A simulation's parameters, and its CMB spectrum as D_l from l = 0."""
+
+    parameters: Reference
+    dl: np.ndarray
+
+
+@dataclass(frozen=True)
+class Source:
+    """The data of an analysis, whose paths are relative to `folder`."""
+
+    data: Data
+    bins: BinsSection
+    folder: Path
+
+    def __post_init__(self) -> None:
+        foreign = bool(self.data.sacc and self.data.sacc.quantity)
+        for channel in self.data.channels:
+            with blame(f"channel {channel.name}"):
+                if (channel.beam or channel.fwhm) and not self.data.tables:
+                    raise InputError("these spectra have no beam left to remove. Remove the key.")
+                if (channel.beam or channel.fwhm) and self.data.tables and self.data.tables.beams:
+                    raise InputError("it has a beam, and so has `tables.beams`. Keep one of them.")
+                if channel.tracers and not foreign:
+                    raise InputError(
+                        "`tracers` needs a `sacc` file with its `quantity` (cl or dl)."
+                    )
+
+    def _path(self, name: str) -> Path:
+        return self.folder / Path(name).expanduser()
+
+    def _sacc_file(self, sacc: Sacc) -> Path:
+        return locate(
+            sacc.file if sacc.file.startswith("example:") else self._path(sacc.file), "spectra"
+        )
+
+    def files(self) -> list[Path]:
+        """Every file that `load` reads."""
+        sections = self.data.channels
+        names = [c.bandpass for c in sections] + [c.beam and c.beam.file for c in sections]
+        files = [locate(self._path(name)) for name in names if name]
+        if self.data.sacc:
+            files.append(self._sacc_file(self.data.sacc))
+        if tables := self.data.tables:
+            channels = [self._channel(section) for section in sections]
+            files += spectrum_files(self._path(tables.spectra), channels, tables.splits).values()
+            if tables.beams:
+                pairs = combinations_with_replacement(sections, 2)
+                files += [self._pair_beam(tables.beams, *pair) for pair in pairs]
+        return files
+
+    def load(self) -> tuple[Spectra, Truth | None]:
+        if self.data.simulation:
+            spectra, known = self._simulate(self.data.simulation)
+            return self._restrict(spectra), known
+        if self.data.tables:
+            return self._read_tables(self.data.tables), None
+        assert self.data.sacc
+        return self._read_sacc(self.data.sacc), None
+
+    @property
+    def _pairs(self) -> PairRanges:
+        return {pair.channels: (pair.lmin, pair.lmax) for pair in self.data.pairs}
+
+    def _channel(self, section: ChannelSection, known: Channel | None = None) -> Channel:
+        options = section.model_dump(
+            include={"frequency", "fsky", "lmin", "lmax"}, exclude_none=True
+        )
+        if section.bandpass:
+            with blame(path := self._path(section.bandpass)):
+                columns = read_table(path).pair(
+                    ("frequency", "GHz", "nu", "freq"), ("transmission",)
+                )
+                options["bandpass"] = Bandpass(*columns)
+        if known:
+            return replace(known, **options)
+        # A default sky fraction would give plausible errors that are too small.
+        for key in {"frequency", "fsky"} - set(options):
+            raise InputError(f"channel {section.name}: `{key}` is missing. Add it.")
+        return Channel(section.name, **options)
+
+    def _pair_beam(self, beams: BeamFile, first: ChannelSection, second: ChannelSection) -> Path:
+        return pair_file(self._path(beams.file), {"channel": first.name}, {"channel": second.name})
+
+    def _read_tables(self, tables: Tables) -> Spectra:
+        sections = self.data.channels
+        own = [bool(section.beam or section.fwhm) for section in sections]
+        if any(own) and not all(own):
+            raise InputError(
+                f"channel {sections[own.index(False)].name}: give its `beam` or `fwhm`."
+            )
+
+        def beam(file: Path, options: BeamFile, lmin: int, lmax: int) -> np.ndarray:
+            return read_beam(file, lmin, lmax, squared=options.squared, extension=options.extension)
+
+        def transfer(a: int, b: int, lmin: int, lmax: int) -> np.ndarray:
+            pair = sections[a], sections[b]
+            if tables.beams:
+                return beam(self._pair_beam(tables.beams, *pair), tables.beams, lmin, lmax) ** 2
+            first, second = (
+                beam(self._path(c.beam.file), c.beam, lmin, lmax)
+                if c.beam
+                else gaussian_beam(c.fwhm or 0, lmax)
+                for c in pair
+            )
+            return first * second
+
+        return read_cl_tables(
+            self._path(tables.spectra),
+            channels=[self._channel(section) for section in sections],
+            bins=self.bins.build(),
+            transfer=transfer,
+            pairs=self._pairs,
+            **tables.model_dump(exclude={"spectra", "beams"}),
+        )
+
+    def _read_sacc(self, sacc: Sacc) -> Spectra:
+        file = self._sacc_file(sacc)
+        if sacc.quantity:
+            spectra = Spectra.from_sacc(
+                file,
+                channels=[self._channel(section) for section in self.data.channels],
+                tracers={c.name: c.tracers or [c.name] for c in self.data.channels},
+                quantity=sacc.quantity,
+                unit=sacc.unit,
+                pairs=self._pairs,
+            )
+        else:
+            spectra = self._restrict(Spectra.load(file))
+        spectra = spectra.cut(self.bins.lmin, self.bins.lmax)
+        if self.bins.edges or (
+            self.bins.width and np.any(spectra.bins.lmax - spectra.bins.lmin != self.bins.width)
+        ):
+            raise InputError(
+                f"{file}: its spectra are already binned. In `bins`, give only `lmin` and `lmax`."
+            )
+        return spectra
+
+    def _restrict(self, spectra: Spectra) -> Spectra:
+        """Apply the file's channels and l ranges to spectra that describe themselves."""
+        if sections := self.data.channels:
+            spectra = spectra.select([section.name for section in sections])
+            pairs = zip(sections, spectra.channels, strict=True)
+            spectra = replace(spectra, channels=tuple(self._channel(*pair) for pair in pairs))
+        present = spectra.present & presence(spectra.channels, spectra.bins, self._pairs)
+        return replace(spectra, present=present).cut()
+
+    def _simulate(self, simulation: Simulation) -> tuple[Spectra, Truth]:
+        bins, frequencies = self.bins.build(), simulation.frequencies
+        if not set(frequencies) <= set(FREQUENCIES) or bins.lmax[-1] > 4000:
+            raise InputError(
+                f"simulation: the sky has the `frequencies` {FREQUENCIES}, up to l = 4000."
+            )
+        inputs = SIMULATION | simulation.cosmology
+        if "cosmomc_theta" in inputs:
+            del inputs["H0"]
+        lmax = max(int(bins.lmax[-1]), 2500)  # lensing brings power from smaller scales
+        with blame("simulation.cosmology"):
+            cmb = run_camb({"lens_potential_accuracy": 1, **inputs}, lmax)
+        sky = sum(foregrounds(frequencies, lmax, decorrelated=simulation.decorrelated).values())
+        spectra = draw_spectra(
+            sky + cmb.dl[:, None, None],
+            [PLANCK_HFI[FREQUENCIES.index(frequency)] for frequency in frequencies],
+            bins,
+            fsky=simulation.fsky,
+            splits=simulation.splits,
+            rng=np.random.default_rng(simulation.seed),
+        )
+        return spectra, Truth(truth(inputs, cmb.derived), cmb.dl)

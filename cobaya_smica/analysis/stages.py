@@ -1,0 +1,192 @@
+"""The stages of an analysis. Each runs only if its inputs or its files have changed."""
+
+import warnings
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from ..data.errors import InputError, blame
+from ..data.files import PathLike, atomic, fingerprint
+from ..data.progress import Reporter
+from ..data.spectra import Spectra
+from ..data.yaml_file import read_yaml, validate
+from ..fitting.procedure import BadFitWarning, fit
+from ..fitting.result import Fit
+from ..modelfile import load_fit, model_block, read_model, save_fit
+from ..modelfile.block import model_files
+from ..report.chains import load_run
+from ..report.summary import FILES, find_reference, write_report
+from .ledger import Ledger, exclusive
+from .schema import AnalysisFile
+from .sources import Source
+
+if TYPE_CHECKING:
+    from .sampling import CobayaFile
+
+Stage = Literal["spectra", "fit", "report"]
+
+
+class Analysis:
+    """An analysis file, checked as far as it can be without running it.
+
+    Paths are relative to the file, except that those under `data` are relative to `data_dir`
+    if that is given.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        output: PathLike,
+        *,
+        data_dir: PathLike | None = None,
+        reporter: Reporter | None = None,
+    ) -> None:
+        self.path, self.output, self.reporter = Path(path), Path(output), reporter or Reporter()
+        if data_dir is not None and not Path(data_dir).is_dir():
+            raise InputError(f"{data_dir}: no such folder. Check --data-dir.")
+        with blame(path):
+            content = read_yaml(path)
+            if "likelihood" in content:
+                raise InputError("this is a cobaya file, not an analysis file. Use cobaya-run.")
+            self.file = validate(AnalysisFile, content)
+            self.model = read_model(self.file.model, self.path.parent)
+            folder = self.path.parent if data_dir is None else Path(data_dir)
+            self.source = Source(self.file.data, self.file.bins, folder)
+
+    def run(self, until: Stage = "report") -> None:
+        cobaya = None
+        if until == "report" and self.file.cobaya:
+            from .sampling import CobayaFile
+
+            cobaya = CobayaFile(self.path.parent / self.file.cobaya, self.output)
+            if self.file.reference:
+                with blame(self.path):
+                    find_reference(self.file.reference, self.path.parent)
+        with blame(self.path):
+            inputs = fingerprint(
+                self.file.model_dump(include={"data", "bins"}), *self.source.files()
+            )
+        with exclusive(self.output):
+            self.ledger = Ledger(self.output)
+            spectra = self._spectra(inputs)
+            if until != "spectra":
+                self._fit(spectra)
+            if cobaya:
+                self._chains(cobaya)
+                self._report(cobaya)
+        self.reporter.say(f"The results are in {self.output}")
+
+    def spectra(self) -> Spectra:
+        """The spectra, read or made anew, with nothing written."""
+        with blame(self.path):
+            return self.source.load()[0]
+
+    def _spectra(self, inputs: str) -> Spectra | None:
+        if self.ledger.is_current("spectra", inputs):
+            self.reporter.say("Spectra: unchanged")
+            return None
+        self.reporter.progress("Making the spectra", 0, None)
+        with blame(self.path):
+            spectra, truth = self.source.load()
+        if any(
+            file.resolve() == (self.output / "spectra.fits").resolve()
+            for file in self.source.files()
+        ):
+            raise InputError(
+                f"{self.output}: its spectra.fits is this run's input. Use another -o."
+            )
+        self.ledger.withdraw("spectra")
+        spectra.save(self.output / "spectra.fits")
+        files = ["spectra.fits"]
+        if truth:
+            truth.parameters.save(self.output / "truth.yaml")
+            with atomic(self.output / "truth.txt") as scratch:
+                np.savetxt(
+                    scratch, np.c_[: truth.dl.size, truth.dl], fmt=("%d", "%.9g"), header="l TT"
+                )
+            files += ["truth.yaml", "truth.txt"]
+        self.ledger.record("spectra", inputs, files, numbers=spectra.fingerprint())
+        self.reporter.progress("Making the spectra", 1, 1)
+        names, bins = ", ".join(channel.name for channel in spectra.channels), spectra.bins
+        self.reporter.say(
+            f"Spectra: channels {names}; {spectra.splits} split(s); {len(bins)} bins from "
+            f"l = {bins.lmin[0]} to {bins.lmax[-1] - 1}"
+        )
+        return spectra
+
+    def _fit(self, spectra: Spectra | None) -> None:
+        with blame(self.path):
+            files = model_files(self.model)
+        inputs = fingerprint(
+            self.ledger.entry("spectra")["numbers"], model_block(self.model), *files
+        )
+        if self.ledger.is_current("fit", inputs):
+            result, heading = load_fit(self.output / "fit.npz"), "Fit: unchanged"
+        else:
+            self.reporter.progress("Fitting", 0, None)
+            with warnings.catch_warnings(), blame(self.path):
+                warnings.simplefilter("ignore", BadFitWarning)  # it is shown below
+                result = fit(spectra or Spectra.load(self.output / "spectra.fits"), self.model)
+            self.ledger.withdraw("fit")
+            self.ledger.record("fit", inputs, self._write_fit(result))
+            self.reporter.progress("Fitting", 1, 1)
+            heading = "Fit:" if self.model.components else "Fit, with the default model:"
+        self.reporter.say("\n  ".join([heading, *result.summary().splitlines()]))
+        self._verdict = result.goodness.verdict()
+        if self._verdict:
+            self.reporter.warn(self._verdict)
+
+    def _write_fit(self, result: Fit) -> list[str]:
+        from ..report.fit_report import write_fit_report
+
+        save_fit(result, self.output / "fit.npz")
+        truth = np.loadtxt(self.output / "truth.txt")[:, 1] if self.file.data.simulation else None
+        return ["fit.npz", *write_fit_report(result, self.output, truth)]
+
+    def _chains(self, cobaya: "CobayaFile") -> None:
+        identity, inputs = cobaya.fingerprints()
+        folder = cobaya.root.parent
+        if self.ledger.is_current("chains", inputs):
+            cobaya.write()
+            self.reporter.say("Chains: unchanged")
+            return
+        if folder.exists() and self.ledger.entry("chains").get("identity") != identity:
+            names = (self.output / f"chains.old{number}" for number in count(1))
+            aside = folder.rename(next(name for name in names if not name.exists()))
+            self.reporter.say(f"The chains here are of other inputs, and are kept in {aside}")
+        self.ledger.withdraw("report")
+        self.ledger.record("chains", "unfinished", [], identity=identity)
+        remarks = cobaya.sample(self.reporter)
+        files = [f"chains/{file.name}" for file in sorted(folder.glob("run*.txt"))]
+        self.ledger.record("chains", inputs, files, identity=identity)
+        self.reporter.say(" ".join(["Chains: finished.", *remarks]))
+
+    def _report(self, cobaya: "CobayaFile") -> None:
+        from ..report.shifts import ShiftTable
+
+        if cobaya.sampler in ("minimize", "evaluate"):
+            self.reporter.say(f"The {cobaya.sampler} sampler makes no chain to report on.")
+            return
+        reference = None
+        if self.file.reference:
+            reference = find_reference(self.file.reference, self.path.parent)
+        elif self.file.data.simulation:
+            reference = find_reference("truth.yaml", self.output)
+        run = load_run(cobaya.root, self.file.label or self.path.stem)
+        inputs = fingerprint(self.ledger.entry("chains"), reference and vars(reference), run.label)
+        if not self.ledger.is_current("report", inputs):
+            from ..report.spectrum_plots import bandpowers
+
+            self.reporter.progress("Drawing", 0, None)
+            write_report([run], reference, self.output)
+            best = run.samples.getParamSampleDict(run.samples.loglikes.argmin())
+            bandpowers(
+                *cobaya.prediction(best), "best fit, with nuisance terms", self.output / "bestfit"
+            )
+            self.ledger.record("report", inputs, [*FILES, "bestfit.pdf", "bestfit.png"])
+            self.reporter.progress("Drawing", 1, 1)
+        ShiftTable([run], reference).show(self.reporter)
+        if self._verdict:
+            self.reporter.warn(self._verdict)

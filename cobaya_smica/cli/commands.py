@@ -1,0 +1,207 @@
+"""The commands. Each imports what it needs when it runs, so that --help is quick."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from .. import __version__
+from ..data.errors import InputError, SmicaError
+from .terminal import Terminal
+
+if TYPE_CHECKING:
+    from ..analysis.stages import Stage
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+AnalysisPath = Annotated[Path, typer.Argument(metavar="ANALYSIS.yaml", help="The analysis file.")]
+Output = Annotated[
+    Path | None,
+    typer.Option(
+        "--output", "-o", help="The output folder. By default, the file's name with _output."
+    ),
+]
+DataDir = Annotated[
+    Path | None, typer.Option(help="The folder that the paths under `data` are relative to.")
+]
+
+
+def yamls() -> Path:
+    """The example files: inside a wheel, or beside the package in a checkout."""
+    package = Path(__file__).parents[1]
+    return package / "yamls" if (package / "yamls").is_dir() else package.parent / "yamls"
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"cobaya-smica {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """From multi-frequency CMB spectra to cosmological parameters, with SMICA and cobaya."""
+
+
+def _analyse(path: Path, output: Path | None, data_dir: Path | None, until: "Stage") -> None:
+    from ..analysis.stages import Analysis
+
+    with Terminal() as terminal:
+        folder = output or Path(f"{path.stem}_output")
+        Analysis(path, folder, data_dir=data_dir, reporter=terminal).run(until)
+
+
+@app.command()
+def demo(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The output folder.")] = Path(
+        "smica_demo"
+    ),
+) -> None:
+    """Run the whole flow on a simulated Planck sky, offline."""
+    _analyse(yamls() / "demo.yaml", output, None, "report")
+
+
+@app.command()
+def run(analysis: AnalysisPath, output: Output = None, data_dir: DataDir = None) -> None:
+    """Run every stage that an analysis file describes."""
+    _analyse(analysis, output, data_dir, "report")
+
+
+@app.command()
+def spectra(analysis: AnalysisPath, output: Output = None, data_dir: DataDir = None) -> None:
+    """Run an analysis as far as spectra.fits."""
+    _analyse(analysis, output, data_dir, "spectra")
+
+
+@app.command()
+def fit(analysis: AnalysisPath, output: Output = None, data_dir: DataDir = None) -> None:
+    """Run an analysis as far as the fit and its band powers."""
+    _analyse(analysis, output, data_dir, "fit")
+
+
+@app.command()
+def report(
+    chains: Annotated[
+        list[Path], typer.Argument(metavar="CHAIN_ROOT...", help="Any getdist chains.")
+    ],
+    reference: Annotated[
+        str | None,
+        typer.Option(
+            help="planck2018_tt, planck2018_tt_l100, a YAML file of values, or other chains."
+        ),
+    ] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The output folder.")] = Path(
+        "report"
+    ),
+    label: Annotated[
+        list[str] | None, typer.Option(help="A run's name; give one for each.")
+    ] = None,
+    param: Annotated[
+        list[str] | None, typer.Option(help="A parameter of the triangle; repeat it.")
+    ] = None,
+    burn_in: Annotated[float, typer.Option(help="The share of each MCMC chain to drop.")] = 0.3,
+) -> None:
+    """Make a triangle plot, whiskers and shift tables from chains."""
+    from ..report.summary import find_reference, load_runs, write_report
+
+    with Terminal() as terminal:
+        terminal.progress("Drawing", 0, None)
+        runs = load_runs(chains, label or [], burn_in)
+        against = find_reference(reference, burn_in=burn_in) if reference else None
+        table = write_report(runs, against, output, param or [])
+        terminal.progress("Drawing", 1, 1)
+        table.show(terminal)
+        terminal.say(f"The results are in {output}")
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Copy the example yamls into a folder."""
+    from ..data.files import atomic
+
+    copies = {file: folder / file.relative_to(yamls()) for file in sorted(yamls().rglob("*.yaml"))}
+    for file, copy in copies.items():
+        if copy.exists() and copy.read_bytes() != file.read_bytes():
+            raise InputError(f"{copy}: this would be overwritten. Choose another folder.")
+    for file, copy in copies.items():
+        with atomic(copy) as scratch:
+            shutil.copyfile(file, scratch)
+    Terminal().say(f"Copied {len(copies)} example files to {folder}")
+
+
+@app.command()
+def download(
+    dataset: Annotated[str, typer.Argument(help="planck-pr3: Planck 2018 half-mission spectra.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="By default, data/planck_pr3.")
+    ] = None,
+    mirror: Annotated[
+        str | None, typer.Option(help="Another server that has the same paths.")
+    ] = None,
+) -> None:
+    """Download a public data set, and verify its checksums."""
+    from ..data.download import download
+
+    folder = output or Path("data", dataset.replace("-", "_"))
+    with Terminal() as terminal:
+        download(dataset, folder, mirror=mirror, progress=terminal.progress)
+        terminal.say(f"The files are in {folder}. Give that as --data-dir.")
+
+
+@app.command()
+def emulate(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")] = Path(
+        "emulator.npz"
+    ),
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A further CAMB parameter: nnu, NAME=LOW:HIGH, or that and the shell's :LOW:HIGH."
+        ),
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", help="A fixed argument of CAMB, as NAME=VALUE.")
+    ] = None,
+    lmax: Annotated[int, typer.Option(help="The spectrum is given below this multipole.")] = 3001,
+    degree: Annotated[int, typer.Option(help="Of the polynomials.")] = 5,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Train and validate an emulator of CAMB, for ΛCDM and any further parameters."""
+    from ..cosmology.training import Training, train
+
+    if output.exists() and not force:
+        raise InputError(f"{output}: this would be overwritten. Choose another -o, or add --force.")
+    training = Training.parse(vary or [], settings or [], lmax=lmax, degree=degree)
+    cache = output.with_name(output.name + ".runs")
+    with Terminal() as terminal:
+        emulator = train(training, cache=cache, progress=terminal.progress)
+        emulator.save(output)
+        shutil.rmtree(cache)
+        checks: Any = emulator.header["validation"]
+        rows = [[name, *(f"{check[name]:.1e}" for check in checks)] for name in checks[0]]
+        note = "chi2 is for a full sky with no noise; share is that over the chi² from the centre."
+        terminal.table("Largest errors on unseen points", [["", "core", "shell"], *rows], note)
+        terminal.say(f"Use it as `cobaya_smica.Emulator: {{file: {output}}}`.")
+
+
+def main() -> None:
+    os.environ.setdefault("MPLBACKEND", "agg")
+    try:
+        app(prog_name="cobaya-smica")
+    except SmicaError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {where}{error.strerror or error}. Check the path, permissions and disk.")

@@ -1,0 +1,95 @@
+"""Messages, tables and progress bars on a terminal."""
+
+import sys
+import time
+from types import TracebackType
+
+from rich import box
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskID,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+)
+from rich.table import Table
+from rich.text import Text
+
+from ..data.progress import Reporter
+
+_LOG_EVERY = 15.0  # seconds between lines of progress, when there is no terminal to redraw
+
+
+class Terminal(Reporter):
+    """Results go to standard output; progress and warnings go to standard error."""
+
+    def __init__(self) -> None:
+        # The streams are taken now, because cobaya's output is later diverted to a log.
+        options: dict = {"markup": False, "highlight": False, "emoji": False, "soft_wrap": True}
+        self._out, self._err = (Console(file=file, **options) for file in (sys.stdout, sys.stderr))
+        self._bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[status]}", markup=False),
+            console=self._err,
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=4,
+            disable=not self._err.is_terminal,
+        )
+        self._task: TaskID | None = None
+        self._name, self._logged = "", 0.0
+
+    def __enter__(self) -> "Terminal":
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._finish()
+
+    def say(self, text: str) -> None:
+        self._out.print(text)
+
+    def warn(self, text: str) -> None:
+        self._err.print(f"Warning: {text}", style="bold yellow")
+
+    def progress(self, task: str, done: float, total: float | None) -> None:
+        if self._task is None:
+            self._task = self._bar.add_task(task, total=total, status="")
+            self._name, self._logged = task, time.monotonic()
+            self._bar.start()
+        self._bar.update(self._task, description=task, completed=done, total=total)
+        if total is not None:
+            if done >= total:
+                self._finish()
+            self.status(f"{done:.0f} of {total:.0f}")
+
+    def status(self, text: str) -> None:
+        if self._task is not None:
+            self._bar.update(self._task, status=text)
+            if self._bar.disable and time.monotonic() - self._logged > _LOG_EVERY:
+                self._logged = time.monotonic()
+                self._err.print(f"{self._name}: {text}")
+
+    def _finish(self) -> None:
+        if self._task is not None:
+            if not self._bar.disable:
+                self._bar.stop()
+            self._bar.remove_task(self._task)
+            self._task = None
+
+    def table(self, title: str, rows: list[list[str]], note: str = "") -> None:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+        for index, name in enumerate(rows[0]):
+            table.add_column(Text(name), justify="right" if index else "left", overflow="fold")
+        for row in rows[1:]:
+            table.add_row(*map(Text, row))
+        self._out.print(f"\n{title}", style="bold")
+        self._out.print(table, soft_wrap=False)
+        if note:
+            self._out.print(note)

@@ -1,0 +1,140 @@
+"""The `model` block of a YAML file."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import asdict, is_dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from ..data.errors import InputError, blame, suggest
+from ..data.files import PathLike, locate
+from ..data.yaml_file import Section, validate
+from ..fitting.blind import CMB, Foreground
+from ..fitting.component import Component
+from ..fitting.model import Model
+from ..fitting.noise import Noise
+from ..fitting.observation import Form
+from ..fitting.parametric import Source
+from ..fitting.shaped import FreeMatrix, ShotNoise
+from .archive import stored_values
+
+TYPES: dict[str, type[Component]] = {
+    "cmb": CMB,
+    "foreground": Foreground,
+    "shot_noise": ShotNoise,
+    "matrix": FreeMatrix,
+    "source": Source,
+    "noise": Noise,
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    # Their eq. 20. Their own errors are those of `smooth: false` and `split_errors: false`.
+    "umilta2019": {
+        "components": ["cmb", {"type": "foreground", "dimension": 2}, "shot_noise"],
+    },
+    # Their section 4.1
+    "patanchon2005": {
+        "form": "coadded",
+        "components": [
+            {"type": "cmb", "blind": True},
+            {"type": "foreground", "name": "galaxy"},
+            {"type": "source", "name": "ps", "sed": "power_law", "beta": -2, "index": 0},
+        ],
+    },
+}
+
+Values = float | list[float]
+
+
+class _Saved(Section):
+    fit: str
+
+
+class _Block(Section):
+    preset: str = "default"
+    components: list[dict[str, Any] | str] = []
+    calibration: float | None = None
+    reference: str | None = None
+    fixed: dict[str, Values | _Saved] = {}
+    priors: dict[str, tuple[Values, Values]] = {}
+    form: Form | None = None
+    criterion: Literal["kullback_leibler", "gaussian"] | None = None
+    mask_exponent: float | None = None
+    smooth: bool = True
+    split_errors: bool = True
+
+
+def read_model(block: Mapping[str, Any] | str | None, folder: PathLike = ".") -> Model:
+    """The model of a block, or of a preset's name. Its paths are relative to `folder`.
+
+    >>> print(read_model({"components": ["cmb"]}).describe())
+    cmb: free power in each bin; blackbody emission law
+    """
+    with blame("model"):
+        given = {"preset": block} if isinstance(block, str) else dict(block or {})
+        if (preset := validate(_Block, given).preset) not in PRESETS:
+            raise InputError(f"there is no preset '{preset}'. {suggest(preset, PRESETS)}")
+        options = dict(validate(_Block, PRESETS[preset] | given))
+        del options["preset"]
+        components = [_component(item, Path(folder)) for item in options.pop("components")]
+        fixed: dict[str, Any] = {}
+        for pattern, value in options.pop("fixed").items():
+            saved = isinstance(value, _Saved)
+            fixed |= stored_values(Path(folder, value.fit), pattern) if saved else {pattern: value}
+        return Model(tuple(components), fixed=fixed, **options)
+
+
+def _component(item: dict[str, Any] | str, folder: Path) -> Component:
+    options: dict[str, Any] = {"type": item} if isinstance(item, str) else dict(item)
+    if not isinstance(name := options.pop("type", None), str):
+        raise InputError(f"a component has no `type`. {suggest('', TYPES)}")
+    with blame(f"component {options.get('name', name)}"):
+        kind = TYPES.get(name) or _user_class(name)
+        if kind is Foreground and isinstance(options.get("pivot"), str | int):
+            options["pivot"] = [options["pivot"]]
+        component: Any = validate(kind, options)
+        template = getattr(component, "template", None)
+        if template and not template.startswith("example:"):
+            component = replace(component, template=str((folder / template).absolute()))
+        return component
+
+
+def _user_class(name: str) -> type[Component]:
+    module, _, attribute = name.rpartition(".")
+    if not module:
+        raise InputError(f"there is no type '{name}'. {suggest(name, TYPES)}")
+    try:
+        kind = getattr(import_module(module), attribute)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"it cannot be imported ({error}). Put it on PYTHONPATH.") from None
+    if not (isinstance(kind, type) and issubclass(kind, Component) and is_dataclass(kind)):
+        raise InputError("it must be a dataclass that subclasses cobaya_smica.Component.")
+    return kind
+
+
+def model_block(model: Model) -> dict[str, Any]:
+    """The block that `read_model` turns back into this model."""
+    names = {kind: name for name, kind in TYPES.items()}
+    components: list[dict[str, Any]] = []
+    for component in model.components:
+        kind = type(component)
+        if not is_dataclass(component):
+            raise InputError(f"{kind.__name__} must be a dataclass, for its options to be saved.")
+        name = names.get(kind, f"{kind.__module__}.{kind.__qualname__}")
+        components.append({"type": name, **asdict(component)})
+    return vars(model) | {
+        "components": components,
+        "fixed": {name: np.asarray(value).tolist() for name, value in model.fixed.items()},
+        "priors": {n: [np.asarray(v).tolist() for v in prior] for n, prior in model.priors.items()},
+    }
+
+
+def model_files(model: Model) -> list[Path]:
+    """The templates that a model reads, and the source files of any of the user's components."""
+    templates = [t for c in model.components if (t := getattr(c, "template", None))]
+    foreign = [type(c) for c in model.components if type(c) not in TYPES.values()]
+    return [locate(t, "template") for t in templates] + [Path(inspect.getfile(k)) for k in foreign]

@@ -1,0 +1,93 @@
+"""Saved fits. A file holds the spectra, the model, the solution and its errors."""
+
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from ..data.archive import write_archive
+from ..data.bins import Bins
+from ..data.channel import Bandpass, Channel
+from ..data.errors import InputError, blame
+from ..data.files import PathLike
+from ..data.spectra import Spectra
+from ..fitting.goodness import Goodness
+from ..fitting.problem import Point, Problem
+from ..fitting.result import Fit
+from ..fitting.uncertainty import Covariance
+from .archive import FORMAT_VERSION, open_fit
+from .block import model_block, read_model
+
+_SCALARS = ("criterion", "mask_exponent", "steps")
+
+
+def save_fit(fit: Fit, path: PathLike) -> None:
+    spectra, problem = fit.spectra, fit.problem
+    windows = csr_array(vstack([*spectra.windows, fit.window]))
+    header = {
+        "model": model_block(fit.model),
+        "channels": [asdict(channel) for channel in spectra.channels],
+        "splits": spectra.splits,
+        "fields": spectra.fields,
+        "values": problem.values.names,
+        "powers": problem.powers.names,
+        "windows": windows.shape,
+        **{name: getattr(fit, name) for name in _SCALARS},
+    }
+    arrays = {
+        "dl": spectra.dl,
+        "present": spectra.present,
+        **vars(spectra.bins),
+        **{f"window_{name}": getattr(windows, name) for name in ("data", "indices", "indptr")},
+        **fit.point._asdict(),
+        "free": fit.free,
+        "total": fit.total,
+        **{f"covariance_{name}": array for name, array in vars(fit.covariance).items()},
+        **{f"goodness_{name}": array for name, array in vars(fit.goodness).items()},
+    }
+    write_archive(path, "fit", FORMAT_VERSION, header, arrays)
+
+
+def load_fit(path: PathLike) -> Fit:
+    """Read a saved fit. Any templates and components of the user's must still be in place."""
+    header, arrays = open_fit(path)
+
+    def group(kind: Any, prefix: str) -> Any:
+        return kind(*(arrays[prefix + field.name] for field in fields(kind)))
+
+    with blame(path):
+        bins = group(Bins, "")
+        stacked = csr_array(
+            tuple(arrays[f"window_{name}"] for name in ("data", "indices", "indptr")),
+            shape=tuple(header["windows"]),
+        )
+        *windows, window = (
+            stacked[i : i + len(bins)] for i in range(0, stacked.shape[0], len(bins))
+        )
+        channels = [
+            Channel(**(c | {"bandpass": c["bandpass"] and Bandpass(**c["bandpass"])}))
+            for c in header["channels"]
+        ]
+        spectra = Spectra(
+            tuple(channels),
+            bins,
+            arrays["dl"],
+            splits=header["splits"],
+            present=arrays["present"].astype(np.bool_),
+            windows=tuple(windows),
+            fields=tuple(header["fields"]),
+        )
+        problem = Problem(spectra, read_model(header["model"]))
+        if (problem.values.names, problem.powers.names) != (header["values"], header["powers"]):
+            raise InputError("a component's parameters have changed since. Run the fit again.")
+    return Fit(
+        problem=problem,
+        point=Point(arrays["values"], arrays["powers"]),
+        free=arrays["free"],
+        covariance=group(Covariance, "covariance_"),
+        goodness=group(Goodness, "goodness_"),
+        total=arrays["total"],
+        window=window,
+        **{name: header[name] for name in _SCALARS},
+    )

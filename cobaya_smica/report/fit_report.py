@@ -1,0 +1,36 @@
+"""The files that describe a fit."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+
+from ..data.fiducial import binned_fiducial
+from ..data.files import write_text
+from ..fitting.result import Fit
+from . import spectrum_plots
+from .shifts import plus_minus
+
+
+def write_fit_report(fit: Fit, folder: Path, truth: np.ndarray | None = None) -> list[str]:
+    """Write tables and figures, and return their names. `truth` is a simulation's CMB D_l."""
+    goodness = fit.goodness
+    lines = [fit.summary(), goodness.verdict() or ""]
+    lines += [f"{name} = {plus_minus(*estimate)}" for name, estimate in fit.parameters.items()]
+    write_text(folder / "fit.txt", "\n".join(lines) + "\n")
+    columns = (goodness.mismatch, goodness.expected, goodness.bin_chi2, goodness.bin_dof)
+    table = io.StringIO()
+    np.savetxt(table, np.column_stack([fit.spectra.bins.ell, *columns]), "%.6g", ",")
+    write_text(folder / "mismatch.csv", "ell,mismatch,expected,chi2,dof\n" + table.getvalue())
+    spectrum_plots.mismatch(fit, folder / "mismatch")
+    files, figures = ["fit.txt", "mismatch.csv"], ["mismatch"]
+    if fit.has_bandpowers:
+        data = fit.bandpowers
+        data.save(folder / "bandpowers.fits")
+        data.save_csv(folder / "bandpowers.csv")
+        theory = binned_fiducial(data.window) if truth is None else data.binned(truth)
+        label = "fiducial ΛCDM" if truth is None else "input"
+        spectrum_plots.bandpowers(data, theory, label, folder / "bandpowers")
+        files += ["bandpowers.fits", "bandpowers.csv"]
+        figures.append("bandpowers")
+    return files + [f"{name}.{suffix}" for name in figures for suffix in ("pdf", "png")]

@@ -1,0 +1,175 @@
+"""Tables of constraints, and of their shifts from a reference (Umiltà et al., tables 3 and 4)."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass, fields
+from math import floor, log10
+from pathlib import Path
+
+from ..cosmology.references import Reference
+from ..data.errors import InputError
+from ..data.files import write_text
+from ..data.progress import Reporter
+from .chains import CONVERGED, Run
+
+
+@dataclass(frozen=True)
+class Shift:
+    """`shift` is in units of `reference_sigma` or, against a truth, of `sigma`."""
+
+    run: str
+    parameter: str
+    mean: float
+    sigma: float
+    reference: float | None = None
+    reference_sigma: float | None = None
+    shift: float | None = None
+
+
+def plus_minus(mean: float, sigma: float | None, sign: str = "±") -> str:
+    """A value, to two figures of its error.
+
+    >>> plus_minus(0.022254, 0.000273), plus_minus(1341.2, 186)
+    ('0.02225 ± 0.00027', '1341 ± 186')
+    """
+    if not sigma or sigma != sigma:
+        return f"{mean:.6g}"
+    decimals = max(0, 1 - floor(log10(sigma)))
+    return f"{mean:z.{decimals}f} {sign} {sigma:.{decimals}f}"
+
+
+class ShiftTable:
+    def __init__(self, runs: Sequence[Run], reference: Reference | None) -> None:
+        if len({run.label for run in runs}) < len(runs):
+            raise InputError("two runs have the same label. Give each its own with --label.")
+        self.runs, self.reference = runs, reference
+        self.parameters = list(dict.fromkeys(name for run in runs for name in run.parameters))
+        if reference and not set(self.parameters) & set(reference.means):
+            raise InputError(
+                f"the reference ({reference.label}) has none of the chains' parameters, which are "
+                f"{', '.join(self.parameters)}. Choose another."
+            )
+        self.rows = {
+            (run.label, name): self._shift(run, name)
+            for run in runs
+            for name in self.parameters
+            if name in run.columns
+        }
+
+    def _shift(self, run: Run, name: str) -> Shift:
+        mean, sigma = run.mean(name), run.sigma(name)
+        if self.reference is None or name not in self.reference.means:
+            return Shift(run.label, name, mean, sigma)
+        centre, width = self.reference.means[name], self.reference.sigmas.get(name)
+        return Shift(
+            run.label, name, mean, sigma, centre, width, (mean - centre) / (width or sigma)
+        )
+
+    def latex_name(self, name: str) -> str:
+        return next(run.latex(name) for run in self.runs if name in run.columns)
+
+    def grids(
+        self, text: Callable[[str], str] = str, *, latex: bool = False
+    ) -> list[tuple[str, list[list[str]]]]:
+        """The titles and cells of the constraints and the shifts. `text` escapes users' words."""
+        sign, math = (r"\pm", "${}$") if latex else ("±", "{}")
+        header = ["Parameter", *(text(run.label) for run in self.runs)]
+        reference = self.reference
+        constraints = [[*header, text(reference.label)] if reference else header]
+        shifts = [header]
+        for name in self.parameters:
+            label = f"${self.latex_name(name)}$" if latex else text(name)
+            rows = [self.rows.get((run.label, name)) for run in self.runs]
+            cells = [math.format(plus_minus(r.mean, r.sigma, sign)) if r else "" for r in rows]
+            if reference and name in reference.means:
+                centre = plus_minus(reference.means[name], reference.sigmas.get(name), sign)
+                cells.append(math.format(centre))
+                shifts.append(
+                    [label, *(math.format(f"{r.shift:+z.2f}") if r else "" for r in rows)]
+                )
+            elif reference:
+                cells.append("")
+            constraints.append([label, *cells])
+        grids = [("Means and standard deviations", constraints)]
+        if reference:
+            unit = "the reference's" if reference.sigmas else "the run's"
+            grids.append((f"Shifts from {text(reference.label)}, in {unit} errors", shifts))
+        return grids
+
+    def notes(self, text: Callable[[str], str] = str) -> str:
+        return "; ".join(f"{text(run.label)}: {run.convergence()}" for run in self.runs) + "."
+
+    def show(self, reporter: Reporter) -> None:
+        for title, rows in self.grids():
+            reporter.table(title, rows, self.notes())
+        for run in self.runs:
+            if (run.r_minus_1 or 0) >= CONVERGED:
+                reporter.warn(f"{run.label}: {run.convergence()}. Run the chain for longer.")
+
+    def csv(self) -> str:
+        stream = io.StringIO()
+        writer = csv.writer(stream, lineterminator="\n")
+        writer.writerow(field.name for field in fields(Shift))
+        for row in self.rows.values():
+            label, name, *numbers = astuple(row)
+            cells = ["" if number is None else f"{number:.8g}" for number in numbers]
+            writer.writerow([csv_text(label), csv_text(name), *cells])
+        return stream.getvalue()
+
+    def markdown(self) -> str:
+        parts = []
+        for title, (header, *rows) in self.grids(_markdown_text):
+            lines = [header, [":--"] + ["--:"] * (len(header) - 1), *rows]
+            table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+            parts.append(f"**{title}**\n\n{table}\n\nConvergence of {self.notes(_markdown_text)}\n")
+        return "\n".join(parts)
+
+    def latex(self) -> str:
+        parts = []
+        for title, (header, *rows) in self.grids(_latex_text, latex=True):
+            body = [" & ".join(row) + r" \\" for row in (header, *rows)]
+            lines = [
+                r"\begin{table}",
+                r"\centering",
+                rf"\caption{{{title}. Convergence of {self.notes(_latex_text)}}}",
+                rf"\begin{{tabular}}{{l{'c' * (len(header) - 1)}}}",
+                *(r"\hline", body[0], r"\hline", *body[1:], r"\hline"),
+                r"\end{tabular}",
+                r"\end{table}",
+            ]
+            parts.append("\n".join(lines) + "\n")
+        return "\n".join(parts)
+
+    def save(self, folder: Path) -> None:
+        for suffix, text in (("csv", self.csv()), ("md", self.markdown()), ("tex", self.latex())):
+            write_text(folder / f"shifts.{suffix}", text)
+
+
+def csv_text(text: str) -> str:
+    """Keep a spreadsheet from taking text for a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+
+def _markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_|<>\[\]$&~])", r"\\\1", " ".join(text.split()))
+
+
+_LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+    "<": "$<$",
+    ">": "$>$",
+    "≥": r"$\geq$",
+    "≤": r"$\leq$",
+    "ℓ": r"$\ell$",
+    "Λ": r"$\Lambda$",
+    "τ": r"$\tau$",
+}
+
+
+def _latex_text(text: str) -> str:
+    return " ".join(text.split()).translate(str.maketrans(_LATEX))

@@ -1,0 +1,65 @@
+"""The report on a set of chains."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import zip_longest
+from pathlib import Path
+
+from ..cosmology.references import REFERENCES, Reference
+from ..data.errors import InputError, suggest
+from .chains import BURN_IN, Run, load_run
+from .shifts import ShiftTable
+
+FILES = (
+    "shifts.csv",
+    "shifts.md",
+    "shifts.tex",
+    "triangle.pdf",
+    "triangle.png",
+    "whiskers.pdf",
+    "whiskers.png",
+)
+
+
+def find_reference(name: str, folder: Path = Path(), burn_in: float = BURN_IN) -> Reference:
+    """A built-in reference, a YAML file of values, or other chains."""
+    if name in REFERENCES:
+        return REFERENCES[name]
+    path = folder / name
+    if path.suffix in (".yaml", ".yml") and not path.name.endswith((".updated.yaml", "run.yaml")):
+        return Reference.load(path, "input" if path.stem == "truth" else path.stem)
+    try:
+        return load_run(path, burn_in=burn_in).as_reference()
+    except InputError as error:
+        if "there are no chains" not in str(error):
+            raise
+    raise InputError(
+        f"the reference '{name}' is not built in, nor a YAML file, nor a root of chains. "
+        + suggest(name, REFERENCES)
+    )
+
+
+def load_runs(roots: Sequence[Path], labels: Sequence[str], burn_in: float) -> list[Run]:
+    if labels and len(labels) != len(roots):
+        raise InputError(f"give one --label for each of the {len(roots)} runs, or none.")
+    pairs = zip_longest(roots, labels)
+    runs = [load_run(root, label, burn_in) for root, label in pairs]
+    if not labels and len({run.label for run in runs}) < len(runs):
+        return [replace(run, label=str(root)) for run, root in zip(runs, roots, strict=True)]
+    return runs
+
+
+def write_report(
+    runs: Sequence[Run], reference: Reference | None, folder: Path, parameters: Sequence[str] = ()
+) -> ShiftTable:
+    """Write the `FILES`. `parameters` chooses those of the triangle plot."""
+    from .posterior_plots import triangle, whiskers
+
+    known = list(dict.fromkeys(name for run in runs for name in run.columns))
+    for name in set(parameters) - set(known):
+        raise InputError(f"the chains have no parameter '{name}'. {suggest(name, known)}")
+    table = ShiftTable(runs, reference)
+    table.save(folder)
+    triangle(runs, reference, folder / "triangle", parameters)
+    whiskers(table, folder / "whiskers")
+    return table

@@ -1,0 +1,43 @@
+import os
+
+# Workers would fight over BLAS threads.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "agg")
+
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from skies import ROOT, planck_sky, simulate
+
+import cobaya_smica as smica
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=25,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public Planck and WMAP files that docs/development.md describes."""
+    folder = Path(os.environ.get("COBAYA_SMICA_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        missing = pytest.fail if os.environ.get("CI") else pytest.skip
+        missing("real data not found: set COBAYA_SMICA_DATA to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def spectra():
+    return simulate(planck_sky(), seed=1)
+
+
+@pytest.fixture(scope="session")
+def result(spectra):
+    return smica.fit(spectra)

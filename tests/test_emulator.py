@@ -1,0 +1,156 @@
+import numpy as np
+import pytest
+from cobaya.log import LoggedError
+from cobaya.model import get_model
+from hypothesis import given
+from hypothesis import strategies as st
+from skies import COSMOLOGY, LIKELIHOOD, quickstart
+
+import cobaya_smica as smica
+from cobaya_smica.cosmology import training
+from cobaya_smica.cosmology.boltzmann import DERIVED, Cosmology
+from cobaya_smica.cosmology.domain import CORE, SHELL, Box
+from cobaya_smica.cosmology.emulator import TrainedEmulator
+from cobaya_smica.inference.fisher import best_fit
+
+EMULATOR = "cobaya_smica.Emulator"
+SHIPPED = TrainedEmulator.load()
+
+
+def both(edit=lambda info: None, **options):
+    """The same model with the emulator, and with cobaya's camb theory."""
+    infos = [quickstart(name, **options) for name in ("quickstart", "quickstart_camb")]
+    for info in infos:
+        edit(info)
+    return [get_model(info) for info in infos]
+
+
+def draws(model, count):
+    laplace = best_fit(model)
+    return np.random.default_rng(0).multivariate_normal(laplace.point, laplace.covariance, count)
+
+
+@pytest.mark.parametrize("sigma8", [True, False])
+def test_it_matches_camb_over_the_posterior(sigma8):
+    def edit(info):
+        info["params"] |= dict.fromkeys(["rdrag", "age", "zrei"])
+        if not sigma8:
+            del info["params"]["sigma8"]
+
+    emulated, exact = both(edit)
+    for point in draws(emulated, 2):
+        ours, camb = emulated.logposterior(point), exact.logposterior(point)
+        assert -2 * ours.loglike == pytest.approx(-2 * camb.loglike, abs=0.1)
+        assert ours.derived == pytest.approx(camb.derived, rel=1e-3)
+    for options in ({}, {"units": "K2", "ell_factor": True}, {"units": "1"}):
+        spectra = [model.provider.get_Cl(**options)["tt"][:2500] for model in (emulated, exact)]
+        assert spectra[0] == pytest.approx(spectra[1], rel=5e-4, abs=0)
+
+
+def test_a_wide_posterior_is_right_in_the_shell():
+    emulated, exact = both(lmax=600)
+    laplace = best_fit(emulated)
+    theta = laplace.names.index("theta_MC_100")
+    for sigmas in (-2.5, 2.5):
+        point = (
+            laplace.point
+            + sigmas * laplace.covariance[theta] / laplace.covariance[theta, theta] ** 0.5
+        )
+        assert not CORE["cosmomc_theta"][0] < point[theta] / 100 < CORE["cosmomc_theta"][1]
+        assert -2 * emulated.loglike(point)[0] == pytest.approx(
+            -2 * exact.loglike(point)[0], abs=0.1
+        )
+    assert emulated.theory[EMULATOR].camb_calls == 0
+
+
+def test_beyond_the_shell_it_is_camb():
+    emulated, exact = both()
+    point = [0.022, 0.21, 1.04, 0.07, 3.0, 0.96, 0, 0, 0]
+    assert emulated.loglike(point)[0] == pytest.approx(exact.loglike(point)[0], rel=1e-6)
+    point[2] = 3  # no H0 gives this angle
+    assert emulated.logpost(point) == exact.logpost(point) == -np.inf
+    assert emulated.theory[EMULATOR].usage() == "CAMB was called for 2 of 2 points."
+
+
+@given(st.lists(st.floats(-0.99, 0.99), min_size=6, max_size=6))
+def test_h0_and_theta_give_one_model(scaled):
+    point = Box.of(SHELL).point(np.array(scaled))
+    by_theta = SHIPPED(point)
+    point["H0"], theta = by_theta.derived["H0"], point.pop("cosmomc_theta")
+    assert SHIPPED(point).derived["cosmomc_theta"] == pytest.approx(theta, rel=3e-6)
+
+
+@given(st.sampled_from(list(SHELL)), st.floats(1.001, 3), st.sampled_from([-1, 1]))
+def test_it_never_extrapolates(name, distance, side):
+    point = Box.of(SHELL).point(np.array([distance * side * (n == name) for n in SHELL]))
+    assert SHIPPED(point) is None or (name, side) == ("tau", -1)
+
+
+def test_h0_can_be_sampled():
+    def edit(info):
+        for name in ("theta_MC_100", "cosmomc_theta"):
+            del info["params"][name]
+        info["params"]["H0"] = {"prior": {"min": 40, "max": 100}, "ref": 67, "proposal": 0.1}
+
+    emulated, exact = both(edit)
+    (point,) = draws(emulated, 1)
+    assert -2 * emulated.loglike(point)[0] == pytest.approx(-2 * exact.loglike(point)[0], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("params", "options", "message"),
+    [
+        ({"mnu": 0.12}, {}, "trained with mnu = 0.06, but this run has 0.12"),
+        ({"omk": {"prior": [-0.1, 0.1]}}, {}, "cannot vary omk"),
+        ({"YHe": 0.24}, {}, "trained with YHe = None"),
+        ({}, {"extra_args": {"lens_potential_accuracy": 0}}, "lens_potential_accuracy = 1"),
+        ({}, {"extra_args": {"halofit_versoin": "mead"}}, "Did you mean 'halofit_version'"),
+        ({}, {"extra_args": {"lmax": 5000}}, "ends at l = 3000"),
+        ({}, {"external_primordial_pk": True}, "cannot follow"),
+        ({}, {"file": __file__}, "not a whole emulator file"),
+    ],
+)
+def test_what_it_was_not_trained_for_is_refused(params, options, message):
+    info = quickstart()
+    info["params"] |= params
+    info["theory"][EMULATOR] = options
+    with pytest.raises(LoggedError, match=message):
+        get_model(info)
+
+
+def toy_camb(arguments, lmax, sigma8):
+    """A closed form in place of CAMB, which takes minutes to train on."""
+    ell = np.arange(lmax)
+    damping = (ell / 1500) ** 2 * arguments["nnu"] / 3 * (arguments["omch2"] / 0.12) ** 0.2
+    dl = 1e12 * arguments["As"] * (np.maximum(ell, 1) / 700) ** arguments["ns"] * np.exp(-damping)
+    return Cosmology(dl, dict.fromkeys(DERIVED, 50.0) | {"H0": 20 * arguments["nnu"] ** 0.5 + 30})
+
+
+def test_training_for_another_parameter(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "run_camb", toy_camb)
+    plan = training.Training.parse(["nnu=2.5:3.5"], ["YHe=0.24"], lmax=2500, degree=4)
+    seen = []
+    emulator = training.train(plan, cache=tmp_path, progress=lambda *step: seen.append(step))
+    assert seen[-1][1] == seen[-1][2] == len(seen)
+    monkeypatch.setattr(training, "run_camb", None)  # a second training finds every run on disk
+    assert training.train(plan, cache=tmp_path).fingerprint() == emulator.fingerprint()
+    emulator.save(tmp_path / "nnu.npz")
+
+    info = {
+        "likelihood": {LIKELIHOOD: {"bandpowers": "example:planck_sim", "nuisance": []}},
+        "theory": {EMULATOR: {"file": str(tmp_path / "nnu.npz")}},
+        "params": COSMOLOGY | {"nnu": {"prior": [2, 4]}},
+    }
+    with pytest.raises(LoggedError, match="trained with YHe = 0.24, but this run has None"):
+        get_model(info)
+    info["params"]["YHe"] = 0.24
+    model = get_model(info)
+    model.logposterior([3.3])
+    expected = toy_camb(COSMOLOGY | {"nnu": 3.3}, 2500, False).dl
+    assert model.provider.get_Cl(ell_factor=True)["tt"][2:] == pytest.approx(expected[2:], 1e-4)
+
+
+def test_an_inaccurate_training_is_refused(monkeypatch):
+    monkeypatch.setattr(training, "run_camb", toy_camb)
+    with pytest.raises(smica.SmicaError, match="not accurate enough"):
+        training.train(training.Training.parse(["nnu"], [], degree=2))
