@@ -16,6 +16,7 @@ _MODULES = {
     "data.spectra": ("Spectra",),
     "fitting.blind": ("CMB", "Foreground"),
     "fitting.component": ("Component", "Pairs", "Parameter"),
+    "fitting.dimension": ("suggest_dimension",),
     "fitting.model": ("Model",),
     "fitting.noise": ("Noise",),
     "fitting.parametric": ("Source",),

@@ -16,11 +16,12 @@ from cobaya_smica.fitting.criteria import Gaussian, KullbackLeibler
 from cobaya_smica.fitting.defaults import complete
 from cobaya_smica.fitting.problem import Point, Problem
 
+pytestmark = pytest.mark.filterwarnings("ignore:THE (MODEL|FIT)")
 BINS = smica.Bins.linear(300, 2300, 250)
 
 
 def small(seed, fsky=(0.5, 0.5, 0.5), gaps=False, splits=2):
-    spectra = simulate(planck_sky(3, dust=10), seed, BINS, splits)
+    spectra = simulate(planck_sky(3, dust=10, cib=0), seed, BINS, splits)
     channels = [replace(c, fsky=f) for c, f in zip(spectra.channels, fsky, strict=True)]
     channels[0] = replace(channels[0], lmax=1900 if gaps else None)
     pairs = {("143", "143"): (None, 1400)} if gaps else None
@@ -78,7 +79,7 @@ def flatten(result):
 
 
 MODEL = smica.Model(
-    [smica.CMB(), smica.Foreground(), smica.FreeMatrix(level="point_sources")],
+    [smica.CMB(), smica.Foreground(), smica.FreeMatrix(like="point_sources")],
     calibration=0.01,
     smooth=False,
 )

@@ -141,7 +141,7 @@ def test_training_for_another_parameter(tmp_path, monkeypatch):
         "theory": {EMULATOR: {"file": str(tmp_path / "nnu.npz")}},
         "params": COSMOLOGY | {"nnu": {"prior": [2, 4]}},
     }
-    with pytest.raises(LoggedError, match="trained with YHe = 0.24, but this run has None"):
+    with pytest.raises(LoggedError, match=r"trained with YHe = 0\.24, but this run has None"):
         get_model(info)
     info["params"]["YHe"] = 0.24
     model = get_model(info)

@@ -195,7 +195,7 @@ def test_post_reweights_with_a_new_cut(tmp_path):
         "add": {"likelihood": {LIKELIHOOD: new}},
     }
     _, result = run({"output": str(tmp_path / "c"), "post": post})
-    row = result.products()["sample"].data.iloc[-1]
+    row = result.samples(combined=True).data.iloc[-1]
     model = get_model(quickstart(lmax=2400))
     point = {name: row[name] for name in model.parameterization.sampled_params()}
     assert row[f"chi2__{LIKELIHOOD}"] == pytest.approx(-2 * model.loglike(point)[0], abs=1e-3)

@@ -108,10 +108,16 @@ class Data(Section):
         return self
 
 
+class Mismatch(Section):
+    draws: int = Field(100, ge=2, le=100_000)
+    subsets: list[list[str]] = []
+
+
 class AnalysisFile(Section):
     data: Data
     bins: BinsSection = BinsSection()
     model: dict[str, Any] | str | None = None
+    mismatch: Mismatch | None = None
     cobaya: str | None = None
     reference: str | None = None
     label: str | None = None

@@ -12,6 +12,7 @@ from ..data.files import PathLike, atomic, fingerprint
 from ..data.progress import Reporter
 from ..data.spectra import Spectra
 from ..data.yaml_file import read_yaml, validate
+from ..fitting.montecarlo import MismatchBands, mismatch_bands
 from ..fitting.procedure import BadFitWarning, fit
 from ..fitting.result import Fit
 from ..modelfile import load_fit, model_block, read_model, save_fit
@@ -109,18 +110,17 @@ class Analysis:
             files += ["truth.yaml", "truth.txt"]
         self.ledger.record("spectra", inputs, files, numbers=spectra.fingerprint())
         self.reporter.progress("Making the spectra", 1, 1)
-        names, bins = ", ".join(channel.name for channel in spectra.channels), spectra.bins
-        self.reporter.say(
-            f"Spectra: channels {names}; {spectra.splits} split(s); {len(bins)} bins from "
-            f"l = {bins.lmin[0]} to {bins.lmax[-1] - 1}"
-        )
+        self.reporter.say(f"Spectra: {spectra.describe()}")
         return spectra
 
     def _fit(self, spectra: Spectra | None) -> None:
         with blame(self.path):
             files = model_files(self.model)
         inputs = fingerprint(
-            self.ledger.entry("spectra")["numbers"], model_block(self.model), *files
+            self.ledger.entry("spectra")["numbers"],
+            model_block(self.model),
+            self.file.mismatch,
+            *files,
         )
         if self.ledger.is_current("fit", inputs):
             result, heading = load_fit(self.output / "fit.npz"), "Fit: unchanged"
@@ -129,8 +129,9 @@ class Analysis:
             with warnings.catch_warnings(), blame(self.path):
                 warnings.simplefilter("ignore", BadFitWarning)  # it is shown below
                 result = fit(spectra or Spectra.load(self.output / "spectra.fits"), self.model)
+                simulated = self._simulate_mismatch(result)
             self.ledger.withdraw("fit")
-            self.ledger.record("fit", inputs, self._write_fit(result))
+            self.ledger.record("fit", inputs, self._write_fit(result, simulated))
             self.reporter.progress("Fitting", 1, 1)
             heading = "Fit:" if self.model.components else "Fit, with the default model:"
         self.reporter.say("\n  ".join([heading, *result.summary().splitlines()]))
@@ -138,12 +139,21 @@ class Analysis:
         if self._verdict:
             self.reporter.warn(self._verdict)
 
-    def _write_fit(self, result: Fit) -> list[str]:
+    def _simulate_mismatch(self, result: Fit) -> dict[str, MismatchBands]:
+        if not (options := self.file.mismatch):
+            return {}
+        subsets = {"all channels": [], **{", ".join(names): names for names in options.subsets}}
+        bands = mismatch_bands(
+            result, list(subsets.values()), draws=options.draws, progress=self.reporter.progress
+        )
+        return dict(zip(subsets, bands, strict=True))
+
+    def _write_fit(self, result: Fit, simulated: dict[str, MismatchBands]) -> list[str]:
         from ..report.fit_report import write_fit_report
 
         save_fit(result, self.output / "fit.npz")
         truth = np.loadtxt(self.output / "truth.txt")[:, 1] if self.file.data.simulation else None
-        return ["fit.npz", *write_fit_report(result, self.output, truth)]
+        return ["fit.npz", *write_fit_report(result, self.output, truth, simulated)]
 
     def _chains(self, cobaya: "CobayaFile") -> None:
         identity, inputs = cobaya.fingerprints()

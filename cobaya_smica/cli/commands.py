@@ -92,6 +92,20 @@ def fit(analysis: AnalysisPath, output: Output = None, data_dir: DataDir = None)
 
 
 @app.command()
+def dimension(analysis: AnalysisPath, data_dir: DataDir = None) -> None:
+    """Suggest how many foreground dimensions the data of an analysis need."""
+    from ..analysis.stages import Analysis
+    from ..fitting.dimension import suggest_dimension
+
+    with Terminal() as terminal:
+        job = Analysis(analysis, ".", data_dir=data_dir)
+        scan = suggest_dimension(job.spectra(), job.model, progress=terminal.progress)
+        note = "Gain: the fall in chi² beyond chance's. CMB error: in the bin that changes most."
+        terminal.table("Fits by foreground dimension", scan.rows(), note)
+        terminal.say(scan.advice())
+
+
+@app.command()
 def report(
     chains: Annotated[
         list[Path], typer.Argument(metavar="CHAIN_ROOT...", help="Any getdist chains.")

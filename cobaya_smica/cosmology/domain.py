@@ -25,6 +25,15 @@ SHELL: Ranges = {
     "As": (1.35e-9, 2.6e-9),
     "ns": (0.76, 1.17),
 }
+# For runs that use only the first peaks, whose posteriors are ten times as wide.
+WIDE: Ranges = {
+    "ombh2": (0.009, 0.06),
+    "omch2": (0.025, 0.55),
+    "cosmomc_theta": (0.0097, 0.0113),
+    "tau": (0.0, 0.3),
+    "As": (0.7e-9, 4.5e-9),
+    "ns": (0.7, 1.3),
+}
 
 # ln D_l is closer to a polynomial in ln(value + offset) than in these values themselves.
 _LOG_OFFSET = {"ombh2": 0.0, "omch2": 0.0, "cosmomc_theta": 0.0, "As": 0.0, "tau": 0.1}

@@ -17,7 +17,7 @@ FIELDS = ("TT", "TE", "EE", "BB")
 COVARIANCES = ("diagonal", "full")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class BandPowers:
     """Band powers as D_l in µK². Every array is flat, with an entry for each band.
 
@@ -62,6 +62,9 @@ class BandPowers:
                 raise InputError(f"the band powers' `{name}` is not finite. Make them again.")
         if np.any(self.variance <= 0) or np.any(np.diag(self.covariance) <= 0):
             raise InputError("a band power's variance is not positive. Make them again.")
+
+    def __repr__(self) -> str:
+        return f"<{len(self.dl)} BandPowers from l = {self.lmin.min()} to {self.lmax.max() - 1}>"
 
     @property
     def ell(self) -> np.ndarray:

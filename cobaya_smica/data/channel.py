@@ -1,6 +1,7 @@
 """A frequency channel."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -26,7 +27,16 @@ class Bandpass:
         object.__setattr__(self, "frequency", frequency[order])
         object.__setattr__(self, "transmission", transmission[order])
 
-    @property
+    @cached_property
+    def nodes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Fewer frequencies and weights, which integrate any smooth law to a part in 10⁵."""
+        cell = np.unique(np.floor(np.log(self.frequency) / 1e-3), return_inverse=True)[1]
+        size = np.bincount(cell, np.abs(self.weights))
+        keep = size > 1e-15
+        centres = np.bincount(cell, np.abs(self.weights) * self.frequency)[keep] / size[keep]
+        return centres, np.bincount(cell, self.weights)[keep]
+
+    @cached_property
     def weights(self) -> np.ndarray:
         """Quadrature weights at `frequency`, which sum to 1."""
         weights = self.transmission * np.gradient(self.frequency)

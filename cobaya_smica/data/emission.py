@@ -38,7 +38,8 @@ def thermal_sz(frequency: np.ndarray) -> np.ndarray:
 def band_average(channel: Channel, sed: Sed) -> float:
     if channel.bandpass is None:
         return float(sed(np.array(channel.frequency)))
-    return float(channel.bandpass.weights @ sed(channel.bandpass.frequency))
+    frequency, weights = channel.bandpass.nodes
+    return float(weights @ sed(frequency))
 
 
 def law(channels: Sequence[Channel], sed: Sed) -> np.ndarray:

@@ -31,7 +31,7 @@ def blame(source: object) -> Iterator[None]:
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest of `choices`, or else lists them."""
     choices = list(choices)
-    if close := get_close_matches(word, choices, n=1, cutoff=0.7):
+    if close := get_close_matches(word, choices, n=1, cutoff=0.66):
         return f"Did you mean '{close[0]}'?"
     more = ", ..." if len(choices) > 40 else ""
     return f"The choices are: {', '.join(choices[:40])}{more}."

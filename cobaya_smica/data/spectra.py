@@ -21,7 +21,7 @@ MAX_MAPS = 64
 PairRanges = Mapping[tuple[str, str], tuple[int | None, int | None]]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Spectra:
     """Spectra corrected for masks, beams and pixels, as D_l in µK².
 
@@ -59,6 +59,16 @@ class Spectra:
         ):
             raise InputError(f"give 1 or {pairs} windows of one shape, with a row for each bin.")
         self._check_values()
+
+    def __repr__(self) -> str:
+        return f"<Spectra: {self.describe()}>"
+
+    def describe(self) -> str:
+        names, bins = ", ".join(channel.name for channel in self.channels), self.bins
+        return (
+            f"channels {names}; {self.splits} split(s); {len(bins)} bins from "
+            f"l = {bins.lmin[0]} to {bins.lmax[-1] - 1}"
+        )
 
     def _check_values(self) -> None:
         for row in np.flatnonzero(~self.present.any(axis=(0, 1))):

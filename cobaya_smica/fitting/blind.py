@@ -7,7 +7,7 @@ import numpy as np
 from ..data.errors import InputError
 from ..data.spectra import channel_index
 from . import levels
-from .component import Component, Gauge, Pairs, Parameter
+from .component import Component, Gauge, Neighbourhood, Pairs, Parameter
 from .guess import foreground_laws, pivot_rows, row_scale
 from .observation import Observation
 
@@ -55,7 +55,7 @@ class Foreground(Component):
             raise InputError(f"`pivot` needs {k} channel(s), one for each dimension.")
         if not 0 <= self.held <= (0 if self.diagonal else k):
             raise InputError("`held` can be at most `dimension`, and does not go with `diagonal`.")
-        self._scale = row_scale(data)
+        self._data, self._scale = data, row_scale(data)
         self._i, self._j = (np.arange(k),) * 2 if self.diagonal else np.triu_indices(k)
         self._pivots = [channel_index(channels, name) for name in self.pivot]
         law, mean = self._first_law(data), None
@@ -77,6 +77,7 @@ class Foreground(Component):
                 law[row, column],
                 prior=None if mean is None or row in pivots else _loose(mean[row, column]),
                 fixed=column >= k - self.held,
+                gauge=bool(self.held) and k > 1,
                 scale=self._scale[row] * size[column],
             )
             for row, name in enumerate(data.names)
@@ -136,9 +137,9 @@ class Foreground(Component):
         law = values.reshape(-1, k)
         held = np.zeros(law.shape, dtype=bool)
         if pinned.any() and not self._pivots:
-            if not pinned.all():
+            if not pinned[: values.size].all():
                 raise InputError(
-                    f"{self.name}: a law's entries mean nothing until its `pivot` is stated."
+                    f"{self.name}: state its `pivot`, or the values that you give mean nothing."
                 )
             return Gauge(values, powers, held.ravel())
         pivots = self._pivots or self._current_pivots(law)
@@ -149,6 +150,25 @@ class Foreground(Component):
             law = law @ change
         held[(pivots, range(k)) if self.diagonal else pivots] = True
         return Gauge(law.ravel(), powers, held.ravel())
+
+    def restarts(self, values: np.ndarray, near: Neighbourhood) -> list[np.ndarray]:
+        if self.held:
+            return []
+        k, law = self.dimension, values.reshape(-1, self.dimension)
+        laws = [foreground_laws(self._data, k, independent=self.diagonal, signal=near.share())]
+        if k <= 4:
+            laws.append(levels.diffuse_laws(self._data.spectra.channels, k))
+        if self.diagonal and k > 1:
+            # Two similar sources have a false minimum, with the fainter one on the wrong side.
+            unit = law / np.linalg.norm(law / self._scale[:, None], axis=0)
+            cosine = (unit.T / self._scale**2) @ unit
+            i, j = np.unravel_index(np.abs(np.triu(cosine, 1)).argmax(), cosine.shape)
+            for fixed, moved in ((i, j), (j, i)):
+                laws.append(unit.copy())
+                laws[-1][:, moved] -= 2 * cosine[i, j] * unit[:, fixed]
+        return [
+            (a @ self._normaliser(a, self._pivots or self._best_pivots(a))).ravel() for a in laws
+        ]
 
     def _is_normal(self, law: np.ndarray, pivots: list[int]) -> bool:
         excess = law[pivots] - np.eye(self.dimension)
@@ -163,7 +183,8 @@ class Foreground(Component):
         return self._best_pivots(law)
 
     def law(self, values: np.ndarray) -> np.ndarray:
-        return values.reshape(-1, self.dimension)
+        law = values.reshape(-1, self.dimension)
+        return law @ self._normaliser(law, self._pivots) if self.held else law
 
     def describe(self) -> str:
         kind = "independent source(s)" if self.diagonal else "dimension(s)"

@@ -1,7 +1,7 @@
 """What the solver needs of a component of the model."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -20,6 +20,8 @@ class Parameter:
         The mean and width of a Gaussian prior.
     scale
         The step over which the model stays roughly linear in it: infinite if it is linear.
+    gauge
+        Whether its value depends on an arbitrary choice, so that it must not be reported.
     """
 
     name: str
@@ -28,7 +30,7 @@ class Parameter:
     lower: float = -np.inf
     prior: tuple[float, float] | None = None
     scale: float = np.inf
-    latex: str = ""
+    gauge: bool = False
 
 
 class Pairs(NamedTuple):
@@ -59,6 +61,17 @@ class Gauge(NamedTuple):
     values: np.ndarray
     powers: np.ndarray
     held: np.ndarray
+    only_for_errors: bool = False
+
+
+class Neighbourhood(Protocol):
+    """What a component can learn of the cost about a solution."""
+
+    def share(self) -> np.ndarray:
+        """``[bin, channel, channel]``: what the other components leave of the data."""
+
+    def quadratic(self, terms: Pairs) -> tuple[np.ndarray, np.ndarray]:
+        """The Fisher matrix and gradient of terms added to the sky, with all else refitted."""
 
 
 class Component:
@@ -105,12 +118,21 @@ class Component:
     def gauge(self, values: np.ndarray, powers: np.ndarray, pinned: np.ndarray) -> Gauge:
         """Remove the freedoms that leave the matrix unchanged.
 
-        `pinned` marks the global parameters that are fixed or have priors.
+        `pinned` marks the global parameters, and then the powers, that are fixed or that the
+        user has given priors.
         """
         return Gauge(values, powers, np.zeros(values.size, dtype=bool))
 
+    def restarts(self, values: np.ndarray, near: Neighbourhood) -> list[np.ndarray]:
+        """Other values to start from, if the fit may have met a local minimum."""
+        return []
+
     def law(self, values: np.ndarray) -> np.ndarray | None:
         """``[channel, source]``: its emission laws, in a form that no gauge changes."""
+        return None
+
+    def level(self, values: np.ndarray) -> np.ndarray | None:
+        """``[channel, channel]``: the factor of its angular shape, if it has a fixed one."""
         return None
 
     def describe(self) -> str:

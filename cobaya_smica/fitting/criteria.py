@@ -38,7 +38,8 @@ class KullbackLeibler:
 
     def __init__(self, data: Observation) -> None:
         self.data = data
-        self._offset = np.linalg.slogdet(data.rough)[1]  # keeps the cost small, for precision
+        autos = np.abs(np.einsum("qii->qi", data.with_noise(data.matrices)))
+        self._offset = np.log(autos).sum(axis=1)  # keeps the cost small, for precision
         self._scale = data.modes[:, None, None] ** 0.25 * data.active[:, None, :]
 
     def __call__(self, model: np.ndarray) -> Measure:
@@ -53,7 +54,20 @@ class KullbackLeibler:
         return Measure(np.where(valid, cost, np.inf), residual, whitening)
 
 
-class Gaussian:
+class LeastSquares:
+    """The sum of squares under a fixed whitening."""
+
+    name = "gaussian"
+
+    def __init__(self, data: Observation, whitening: Whitening) -> None:
+        self.data, self.whitening = data, whitening
+
+    def __call__(self, model: np.ndarray) -> Measure:
+        residual = self.whitening.residual((self.data.matrices - model) * self.data.present)
+        return Measure(np.einsum("qm,qm->q", residual, residual), residual, self.whitening)
+
+
+class Gaussian(LeastSquares):
     """The chi² of the spectra under a fixed covariance, which may know of unequal masks.
 
     The covariance is K(S₁) + K(S₂), where K(S)_ab,cd = S_ac S_bd + S_ad S_bc. S₁ holds sky and
@@ -68,14 +82,10 @@ class Gaussian:
         How fast unequal masks decorrelate their channels' sample variance.
     """
 
-    name = "gaussian"
-
     def __init__(self, data: Observation, total: np.ndarray, exponent: float = 0.0) -> None:
         self.data = data
         fsky = data.fsky
-        overlap = np.minimum.outer(fsky, fsky) / np.maximum.outer(fsky, fsky)
-        masks = np.outer(fsky, fsky) ** -0.25 * overlap**exponent
-        spread = masks / np.sqrt(data.spectra.bins.modes)[:, None, None]
+        spread = mask_factors(fsky, exponent) / np.sqrt(data.spectra.bins.modes)[:, None, None]
         root = np.linalg.cholesky(data.pad(spread * total))
         transform = invert_lower(root) * data.active[:, None, :]
         a, b, weight = entries(fsky.size)
@@ -104,9 +114,11 @@ class Gaussian:
             gaps = gaps @ invert_lower(root).swapaxes(1, 2)
             self.whitening = Whitening(transform, self.whitening.weight, gaps)
 
-    def __call__(self, model: np.ndarray) -> Measure:
-        residual = self.whitening.residual((self.data.matrices - model) * self.data.present)
-        return Measure(np.einsum("qm,qm->q", residual, residual), residual, self.whitening)
+
+def mask_factors(fsky: np.ndarray, exponent: float) -> np.ndarray:
+    """M, by which masks multiply each entry of S₁ and S₂."""
+    overlap = np.minimum.outer(fsky, fsky) / np.maximum.outer(fsky, fsky)
+    return np.outer(fsky, fsky) ** -0.25 * overlap**exponent
 
 
 def invert_lower(root: np.ndarray) -> np.ndarray:

@@ -22,34 +22,31 @@ def bands(channels: Sequence[Channel]) -> int:
     return 1 + int(np.sum(np.diff(np.log(sorted(c.frequency for c in channels))) > 0.05))
 
 
-def default_components(spectra: Spectra, *, noise: bool, dimension: int | None) -> list[Component]:
+def default_components(spectra: Spectra, *, noise: bool) -> list[Component]:
     count = bands(spectra.channels)
     if count < 2 or (noise and len(spectra.channels) < 3):
         raise InputError(
             "foregrounds cannot be separated with so few channels. Add some or, to leave the "
             "foregrounds to the likelihood's nuisance terms, give `model: {components: [cmb]}`."
         )
-    if dimension is None:
-        dimension = int(np.searchsorted([3, 5, 8], count)) + 1
-        # The bin with the fewest spectra must still have one for each power.
-        spare = np.triu(spectra.present).sum(axis=(1, 2)) - 1
-        spare -= spectra.present.any(axis=1).sum(axis=1) if noise else 0
-        while dimension > 1 and dimension * (dimension + 1) // 2 > spare.min():
-            dimension -= 1
-    components: list[Component] = [CMB()]
-    if dimension:
-        components.append(Foreground(dimension=dimension, guided=dimension <= 4))
+    dimension = int(np.searchsorted([3, 5, 8], count)) + 1
+    # The bin with the fewest spectra must still have one for each power.
+    spare = np.triu(spectra.present).sum(axis=(1, 2)) - 1
+    spare -= spectra.present.any(axis=1).sum(axis=1) if noise else 0
+    while dimension > 1 and dimension * (dimension + 1) // 2 > spare.min():
+        dimension -= 1
+    components: list[Component] = [CMB(), Foreground(dimension=dimension, guided=True)]
     infrared = max(channel.frequency for channel in spectra.channels) > 120
     if count >= 5 and infrared:
         components.append(ShotNoise(width=2.0))
     else:
-        components.append(FreeMatrix("ps", level="point_sources", mean=1.0))
+        components.append(FreeMatrix("ps", like="point_sources", mean=1.0))
     if infrared:
-        components.append(FreeMatrix("cib", index=-1.3, level="cib"))
+        components.append(FreeMatrix("cib", index=-1.3, like="cib"))
     return components
 
 
-def complete(model: Model | None, spectra: Spectra, dimension: int | None = None) -> Model:
+def complete(model: Model | None, spectra: Spectra) -> Model:
     """Fill in whatever the model leaves to the defaults, except the criterion."""
     model = model or Model()
     components = list(model.components)
@@ -57,9 +54,9 @@ def complete(model: Model | None, spectra: Spectra, dimension: int | None = None
     form = model.form or ("split" if spectra.splits > 1 and not has_noise else "coadded")
     calibration = model.calibration
     if calibration is None:
-        calibration = 0.0 if components else _GAIN_PRIOR
+        calibration = 0.0 if components and not model.calibration_lmax else _GAIN_PRIOR
     if not components:
-        components = default_components(spectra, noise=form != "split", dimension=dimension)
+        components = default_components(spectra, noise=form != "split")
     if form != "split" and not has_noise:
         components.append(Noise())
     nearest = min(spectra.channels, key=lambda channel: abs(np.log(channel.frequency / 143)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from .blocks import PowerFit, Reduced
 from .criteria import KullbackLeibler, positive_definite
-from .problem import Point, Problem
+from .observation import Observation
 from .uncertainty import invert_fisher
 
 
@@ -83,16 +83,15 @@ def residual_and_dof(
     return np.einsum("qm,qm->q", residual, residual), np.maximum(expected, 0)
 
 
-def divergence(problem: Problem, point: Point) -> tuple[np.ndarray, np.ndarray]:
+def divergence(data: Observation, model: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The papers' mismatch in each bin, and how far few modes raise its mean above dof / 2.
 
     A singular matrix has no finite divergence: such a bin gets the quadratic approximation.
     """
     from scipy.special import digamma
 
-    data = problem.data
     criterion = KullbackLeibler(data)
-    measure = criterion(problem.matrix(point))
+    measure = criterion(model)
     perfect = criterion(data.matrices).cost
     size = data.active.sum(axis=1)
     regular = positive_definite(data.with_noise(data.matrices)) & (data.modes > size + 1)

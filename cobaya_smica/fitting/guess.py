@@ -22,6 +22,12 @@ def _per_channel(data: Observation) -> np.ndarray:
     return member / member.sum(axis=1, keepdims=True)
 
 
+def to_channels(data: Observation, matrices: np.ndarray) -> np.ndarray:
+    if data.form != "full":
+        return matrices
+    return _per_channel(data) @ matrices @ _per_channel(data).T
+
+
 def row_scale(data: Observation) -> np.ndarray:
     """Each channel's typical noise amplitude: the unit in which laws are compared."""
     noise = data.rough_noise
@@ -40,15 +46,21 @@ def pivot_rows(law: np.ndarray) -> list[int]:
     return sorted(rows)
 
 
-def foreground_laws(data: Observation, count: int, *, independent: bool) -> np.ndarray:
-    """``[channel, count]``: the strongest emissions besides the CMB, if the model has one."""
-    signal = data.rough * data.known
-    np.einsum("qii->qi", signal)[...] -= data.rough_noise
-    if data.has_cmb:
-        signal -= data.known / data.rough_inverse.sum(axis=(1, 2))[:, None, None]
+def foreground_laws(
+    data: Observation, count: int, *, independent: bool, signal: np.ndarray | None = None
+) -> np.ndarray:
+    """``[channel, count]``: the strongest emissions in ``signal[bin, channel, channel]``.
+
+    By default that is the data less the noise, and less the CMB if the model has one.
+    """
+    if signal is None:
+        signal = data.rough * data.known
+        np.einsum("qii->qi", signal)[...] -= data.rough_noise
+        if data.has_cmb:
+            signal -= data.known / data.rough_inverse.sum(axis=(1, 2))[:, None, None]
+        signal = to_channels(data, signal)
     scale = row_scale(data)
-    average = _per_channel(data) / scale[:, None]
-    signal = average @ signal @ average.T
+    signal = signal / scale / scale[:, None]
     weights = _bin_weights(data)
     strength, vectors = np.linalg.eigh(np.tensordot(weights, signal, 1))
     strength, law = np.abs(strength[::-1][:count]), vectors[:, ::-1][:, :count]
@@ -61,7 +73,9 @@ def foreground_laws(data: Observation, count: int, *, independent: bool) -> np.n
 def _common_axes(matrices: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The rotation that best diagonalises all the matrices, by Jacobi sweeps."""
     size = matrices.shape[1]
-    matrices = matrices * np.sqrt(weights)[:, None, None]
+    # A bin in which one source is very bright must not outvote the rest.
+    brightness = 1 + np.einsum("qij,qij->q", matrices, matrices) / size
+    matrices = matrices * np.sqrt(weights / brightness)[:, None, None]
     axes = np.eye(size)
     for _ in range(1 if size == 2 else 4):
         for i, j in zip(*np.triu_indices(size, 1), strict=True):

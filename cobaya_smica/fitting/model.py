@@ -19,6 +19,9 @@ class Model:
     calibration
         The width of the Gaussian prior on each channel's gain, about 1: `math.inf` for free
         gains and 0 for none. The default is 0.02 with the default components, and else 0.
+    calibration_lmax
+        If given, the gains come from a separate fit below this multipole, and are then fixed.
+        Umiltà et al. use the first two peaks, which end at about 700.
     reference
         The channel whose gain is 1. The default is the nearest to 143 GHz.
     fixed
@@ -42,6 +45,7 @@ class Model:
     components: Sequence[Component] = ()
     _: KW_ONLY
     calibration: float | None = None
+    calibration_lmax: int | None = None
     reference: str | None = None
     fixed: Mapping[str, Any] = field(default_factory=dict)
     priors: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
@@ -55,7 +59,8 @@ class Model:
         lines = [f"{component.name}: {component.describe()}" for component in self.components]
         if self.calibration:
             prior = f", with priors of {self.calibration:.2%}" if self.calibration < 1e9 else ""
-            lines.append(f"calibration: gains fitted relative to {self.reference}{prior}")
+            where = f" below l = {self.calibration_lmax}" if self.calibration_lmax else ""
+            lines.append(f"calibration: gains fitted{where} relative to {self.reference}{prior}")
         lines += [f"fixed: {', '.join(self.fixed)}"] if self.fixed else []
         lines += [f"priors: {', '.join(self.priors)}"] if self.priors else []
         return "\n".join(lines)

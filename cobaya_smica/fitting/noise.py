@@ -8,18 +8,26 @@ import numpy as np
 from ..data.errors import InputError
 from .component import Component, Pairs, Parameter
 from .observation import Observation
+from .shaped import binned_shape
 
 
 @dataclass
 class Noise(Component):
-    """Independent noise in each map: free in each bin, or `measured` from differences of splits.
+    """Independent noise in each map. By default it is free in each bin.
 
-    To give a known noise, fix its powers in the model.
+    Attributes
+    ----------
+    measured
+        Take it from the differences of splits, smoothed.
+    template
+        Take it from a table of l and D_l for each map, with the beam removed. In the path,
+        ``{map}`` stands for the channel's name or, in the full form, for NAME_1, NAME_2, ...
     """
 
     name: str = "noise"
     _: KW_ONLY
     measured: bool = False
+    template: str | None = None
     instrumental: ClassVar[bool] = True
 
     def setup(self, data: Observation) -> tuple[list[Parameter], list[Parameter]]:
@@ -27,10 +35,17 @@ class Noise(Component):
             raise InputError("the split form has no noise to fit. Remove it, or change `form`.")
         if self.measured and data.spectra.splits < 2:
             raise InputError("`measured` needs splits. Remove it, to fit the noise.")
+        if self.measured and self.template:
+            raise InputError("give `measured` or `template`, not both.")
         self._unit = np.eye(len(data.row_names))
+        levels = list(data.rough_noise.T)
+        if self.template:
+            paths = (self.template.replace("{map}", name) for name in data.row_names)
+            levels = [binned_shape(data, 0.0, path) for path in paths]
+        fixed = self.measured or bool(self.template)
         return [], [
-            Parameter(f"{self.name}_{name}", start, fixed=self.measured, lower=0.0)
-            for name, start in zip(data.row_names, data.rough_noise.T, strict=True)
+            Parameter(f"{self.name}_{name}", start, fixed=fixed, lower=0.0)
+            for name, start in zip(data.row_names, levels, strict=True)
         ]
 
     def matrix(self, values: np.ndarray, powers: np.ndarray) -> np.ndarray:
@@ -40,4 +55,6 @@ class Noise(Component):
         return Pairs(self._unit, self._unit / 2)
 
     def describe(self) -> str:
+        if self.template:
+            return f"known, from {self.template}"
         return "measured from the splits" if self.measured else "free in each map and bin"

@@ -1,14 +1,15 @@
 """Spectra in the form that a fit takes them: matrices, noise and mode counts."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from ..data.errors import InputError
+from ..data.errors import InputError, suggest
 from ..data.fiducial import binned_fiducial
-from ..data.spectra import Spectra
+from ..data.spectra import Spectra, channel_index
 from .smoothing import smooth_noise
 
 Form = Literal["split", "coadded", "full"]
@@ -61,6 +62,13 @@ class Observation:
         if self.form != "full":
             return self.names
         return [f"{name}_{s + 1}" for name in self.names for s in range(self.spectra.splits)]
+
+    def row_index(self, name: str) -> int:
+        if self.form != "full":
+            return channel_index(self.spectra.channels, name)
+        if name not in self.row_names:
+            raise InputError(f"there is no map '{name}'. {suggest(name, self.row_names)}")
+        return self.row_names.index(name)
 
     @cached_property
     def present(self) -> np.ndarray:
@@ -143,6 +151,20 @@ class Observation:
     def noise(self) -> np.ndarray:
         """``[bin, row]``: N_eff, which the split form's matrices lack; zero in other forms."""
         return self.split_noise if self.form == "split" else np.zeros(self.active.shape)
+
+    def with_matrices(self, matrices: np.ndarray) -> "Observation":
+        """Other data of the same layout and noise."""
+        other = copy(self)
+        vars(other)["matrices"] = matrices
+        return other
+
+    def restricted(self, rows: np.ndarray) -> "Observation":
+        """The same data, as if only the rows marked true were present."""
+        other = replace(self)
+        present = self.present & rows & rows[:, None]
+        vars(other).update(present=present)
+        vars(other).update(matrices=self.matrices * other.known, noise=self.noise * other.active)
+        return other
 
     def pad(self, matrices: np.ndarray) -> np.ndarray:
         """Make the rows that take no part those of the identity."""

@@ -61,6 +61,7 @@ class Source(Component):
 
     def setup(self, data: Observation) -> tuple[list[Parameter], list[Parameter]]:
         self._data = data
+        self._last: tuple[dict | None, np.ndarray] = (None, np.zeros(0))
         options = _LAWS[self.sed][1] if isinstance(self.sed, str) else {}
         if not isinstance(self.sed, str) and len(self.sed) != len(data.names):
             raise InputError(f"`sed` needs a value for each of the {len(data.names)} channels.")
@@ -101,12 +102,19 @@ class Source(Component):
     def _raw_law(self, values: np.ndarray) -> np.ndarray:
         if not isinstance(self.sed, str):
             return np.array(self.sed, dtype=float)
-        sed = partial(_LAWS[self.sed][0], **dict(zip(self._options, values, strict=False)))
-        return emission.law(self._data.spectra.channels, sed)
+        options = dict(zip(self._options, values.tolist(), strict=False))
+        if options != self._last[0]:  # bandpasses have thousands of points
+            sed = partial(_LAWS[self.sed][0], **options)
+            self._last = options, emission.law(self._data.spectra.channels, sed)
+        return self._last[1]
 
     def law(self, values: np.ndarray) -> np.ndarray:
         law = self._raw_law(values)
         return law[:, None] / law[self._pivot]
+
+    def level(self, values: np.ndarray) -> np.ndarray | None:
+        law = self.law(values)
+        return values[-1] * law * law.T if self._shaped else None
 
     def _shape(self, values: np.ndarray, *, slope: bool = False) -> np.ndarray:
         if self.index is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -24,6 +24,13 @@ class Point(NamedTuple):
     values: np.ndarray
     powers: np.ndarray
 
+    def matching(self, pattern: str, names: Sequence[str]) -> dict[str, Any]:
+        """The values whose names match, given the names of the parameters and then the powers."""
+        every = dict(zip(names, self.values.tolist() + self.powers.T.tolist(), strict=True))
+        if found := {name: value for name, value in every.items() if fnmatchcase(name, pattern)}:
+            return found
+        raise InputError(f"the fit has no parameter {pattern}. {suggest(pattern, names)}")
+
 
 @dataclass(eq=False)
 class Parameters:
@@ -36,6 +43,9 @@ class Parameters:
     scale: np.ndarray
     mean: np.ndarray
     precision: np.ndarray
+    gauge: np.ndarray
+    constrained: np.ndarray
+    """Whether the user has given it a prior."""
 
     @classmethod
     def of(cls, parameters: Sequence[Parameter], *bins: int) -> "Parameters":
@@ -53,6 +63,8 @@ class Parameters:
             np.array([p.scale for p in parameters]),
             mean,
             precision,
+            np.array([p.gauge for p in parameters], dtype=bool),
+            np.zeros(len(parameters), dtype=bool),
         )
 
     def penalty(self, values: np.ndarray) -> np.ndarray:
@@ -89,7 +101,8 @@ class Problem:
                 Part(component, _extend(values, own_values), _extend(powers, own_powers))
             )
         self.gains = _extend(values, self._gains())
-        self.cmb = self.parts[cmbs[0]].powers.start if cmbs else None
+        self.cmb_part = self.parts[cmbs[0]] if cmbs else None
+        self.cmb = self.cmb_part.powers.start if self.cmb_part else None
         """The index of the CMB among the powers."""
         self.values = Parameters.of(values)
         self.powers = Parameters.of(powers, len(spectra.bins))
@@ -111,7 +124,6 @@ class Problem:
                 fixed=not width or index == self.data.reference,
                 prior=(1.0, width) if 0 < width < np.inf else None,
                 scale=0.1,
-                latex=rf"y_{{\rm {name.replace('_', '-')}}}",
             )
             for index, name in enumerate(self.data.names)
         ]
@@ -138,6 +150,7 @@ class Problem:
                     if np.any(width <= 0):
                         raise InputError("a prior's width must be positive.")
                     table.mean[..., index], table.precision[..., index] = mean, width**-2.0
+                    table.constrained[index] = np.isfinite(width).any()
                     if table is self.values and np.isfinite(width):
                         table.start[index] = max(mean, table.lower[index])
                     if any(c in pattern for c in "*?["):
@@ -164,22 +177,36 @@ class Problem:
     def start(self) -> Point:
         return Point(self.values.start, self.powers.start)
 
+    def with_data(self, data: Observation) -> "Problem":
+        """The same parameters, for other data of the same layout."""
+        problem = copy(self)
+        problem.data = data
+        return problem
+
+    def holding(self, fixed: np.ndarray) -> "Problem":
+        """The same problem with further global parameters fixed, at the values of its start."""
+        problem = copy(self)
+        problem.values = replace(self.values, fixed=self.values.fixed | fixed)
+        return problem
+
     def part(self, name: str) -> Part:
         parts = {part.component.name: part for part in self.parts}
         if name not in parts:
             raise InputError(f"the model has no component '{name}'. {suggest(name, parts)}")
         return parts[name]
 
-    def gauge(self, point: Point) -> tuple[Point, np.ndarray]:
+    def gauge(self, point: Point, *, solving: bool = False) -> tuple[Point, np.ndarray]:
         """The same model in each component's chosen gauge, and which global parameters are free."""
         point = Point(point.values.copy(), point.powers.copy())
         held = self.values.fixed.copy()
-        pinned = held | (self.values.precision > 0)
+        pinned = [table.fixed | table.constrained for table in (self.values, self.powers)]
         for part in self.parts:
             if part.values.stop > part.values.start:
-                gauge = part.component.gauge(*part.of(point), pinned[part.values])
-                point.values[part.values], point.powers[:, part.powers] = gauge[:2]
-                held[part.values] |= gauge.held
+                own = np.concatenate([pinned[0][part.values], pinned[1][part.powers]])
+                gauge = part.component.gauge(*part.of(point), own)
+                if not (solving and gauge.only_for_errors):
+                    point.values[part.values], point.powers[:, part.powers] = gauge[:2]
+                    held[part.values] |= gauge.held
         return point, ~held
 
     def response(self, values: np.ndarray) -> np.ndarray:

@@ -1,26 +1,29 @@
 """A fit from a cold start: the stages that lead the solver to the minimum, and then its errors."""
 
 import warnings
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.errors import FitError, InputError
+from ..data.errors import FitError, InputError, blame
 from ..data.spectra import Spectra, mix_windows
 from .blind import CMB
 from .blocks import PowerFit
 from .component import Pairs
-from .criteria import Gaussian, KullbackLeibler, positive_definite
+from .criteria import Gaussian, KullbackLeibler, LeastSquares, positive_definite
 from .defaults import complete
 from .goodness import Goodness, divergence, residual_and_dof
 from .model import Model
 from .observation import Observation
 from .problem import Point, Problem
 from .result import Fit
-from .rough import first_exponent, hold_undetected, rough_solution
+from .rough import first_exponent, hold_undetected, least_squares, rough_solution
+from .search import impostor, search
 from .solver import Solution, solve
 from .uncertainty import optimal_covariance, sandwich_covariance
-from .weights import estimate_exponent, linearise, smooth_total
+from .weights import estimate_exponent, linearise, smooth_point, total_matrices
 from .whitening import Whitening
 
 if TYPE_CHECKING:
@@ -37,41 +40,92 @@ def fit(spectra: Spectra, model: Model | None = None) -> Fit:
     Raises `FitError` if the fit does not converge or is degenerate, and warns with
     `BadFitWarning` if its chi² is improbable.
     """
-    problem = Problem(spectra, complete(model, spectra))
-    if not (model and model.components):
-        problem = hold_undetected(problem)
-    result = fit_problem(problem)
+    result = fit_problem(prepare(spectra, model))
     if verdict := result.goodness.verdict():
         warnings.warn(verdict, BadFitWarning, stacklevel=2)
     return result
 
 
-def fit_problem(problem: Problem, start: Point | None = None) -> Fit:
+def prepare(spectra: Spectra, model: Model | None) -> Problem:
+    """The problem of a model, with its defaults chosen and any separate calibration made."""
+    problem = Problem(spectra, complete(model, spectra))
+    if not (model and model.components):
+        problem = hold_undetected(problem)
+    model = problem.model
+    if model.calibration_lmax and model.calibration:
+        with blame("calibration_lmax"):
+            low = spectra.cut(lmax=model.calibration_lmax)
+            first = fit_problem(Problem(low, _in_first_bins(model, len(low.bins))))
+        fixed = {**first.values("cal_*"), **model.fixed}
+        problem = Problem(spectra, replace(model, fixed=fixed), problem.data)
+    return problem
+
+
+def _in_first_bins(model: Model, count: int) -> Model:
+    def cut(value: Any) -> Any:
+        return value[:count] if np.ndim(value) else value
+
+    return replace(
+        model,
+        fixed={name: cut(value) for name, value in model.fixed.items()},
+        priors={name: (cut(mean), cut(width)) for name, (mean, width) in model.priors.items()},
+    )
+
+
+def fit_problem(problem: Problem) -> Fit:
     data, model = problem.data, problem.model
     criterion = _criterion(data, model)
     exponent = first_exponent(model)
-    solution = rough_solution(problem, start)
+    solution = rough_solution(problem)
     steps = solution.steps
     if criterion == KullbackLeibler.name:
-        solution = solve(problem, KullbackLeibler(data), _positive_start(problem, solution))
-        steps += solution.steps
-        total = smooth_total(problem, solution.state.point, solution.powers)
+        solution = _minimise_divergence(problem, solution)
+        smooth = smooth_point(problem, solution.state.point, solution.powers)
     else:
-        for _ in range(2):
+        # The covariance follows the model, which it then barely moves.
+        for last in (False, True):
             point = solution.state.point
-            total = smooth_total(problem, point, solution.powers)
+            smooth = smooth_point(problem, point, solution.powers)
+            total = total_matrices(problem, smooth)
             if model.mask_exponent is None and np.ptp(data.fsky):
-                exponent = estimate_exponent(problem, point, solution.free, total)
-            solution = solve(problem, Gaussian(data, total, exponent), point)
-            steps += solution.steps
-    result = assess(problem, solution.state.point, criterion, total, exponent, steps)
+                exponent = estimate_exponent(problem, point, total)
+            descend = partial(solve, problem, Gaussian(data, total, exponent))
+            solution = descend(point)
+            if not last:
+                solution = search(problem, solution, descend, loose=True)
+                steps += solution.steps
+    steps += solution.steps
+    result = assess(problem, solution.state.point, criterion, smooth, exponent, steps)
     if not solution.converged:
         raise FitError(
             f"the fit did not converge: after {steps} steps its chi² could still fall by "
             f"{solution.remaining:.2g}. The model may have more freedom than the data can use: "
             "lower a `dimension`, remove a component or add priors."
         )
+    if name := impostor(problem, result.point):
+        raise FitError(
+            f"the law of {name} is closer to a blackbody than that of the blind CMB, so the CMB "
+            "cannot be identified. Remove `blind`, or lower the `dimension`."
+        )
     return result
+
+
+def _minimise_divergence(problem: Problem, rough: Solution) -> Solution:
+    criterion = KullbackLeibler(problem.data)
+    first = solve(problem, criterion, _positive_start(problem, rough))
+    nearby = LeastSquares(problem.data, first.state.measure.whitening)
+
+    def attempt(start: Point) -> Solution | None:
+        found = least_squares(problem, nearby, start, tolerance=0.03)
+        if found.state.cost > np.sum(first.powers.residual**2) * 1.01 + 30:
+            return None
+        try:
+            refined = solve(problem, criterion, _positive_start(problem, found))
+        except FitError:
+            return None
+        return replace(refined, steps=found.steps + refined.steps)
+
+    return search(problem, first, attempt, loose=True)
 
 
 def _criterion(data: Observation, model: Model) -> str:
@@ -117,11 +171,12 @@ def _positive_start(problem: Problem, solution: Solution) -> Point:
 
 
 def assess(
-    problem: Problem, point: Point, criterion: str, total: np.ndarray, exponent: float, steps: int
+    problem: Problem, point: Point, criterion: str, smooth: Point, exponent: float, steps: int
 ) -> Fit:
-    """The errors and the goodness of a solution, with variances taken at the model `total`."""
+    """The errors and the goodness of a solution, with variances taken at the model `smooth`."""
     data = problem.data
     point, free = problem.gauge(point)
+    total = total_matrices(problem, smooth)
     true = Gaussian(data, total, exponent)
     powers, reduced = linearise(problem, point, free, true.whitening)
     chi2, dof = residual_and_dof(powers, reduced, data.count)
@@ -138,7 +193,7 @@ def assess(
                 if problem.model.split_errors
                 else optimal_covariance(powers, reduced)
             )
-        mismatch, few_modes = divergence(problem, point)
+        mismatch, few_modes = divergence(data, problem.matrix(point))
         expected = expected + few_modes
     return Fit(
         problem=problem,
@@ -149,6 +204,7 @@ def assess(
         criterion=criterion,
         mask_exponent=exponent if np.ptp(data.fsky) else None,
         steps=steps,
+        smooth=problem.gauge(smooth)[0].powers,
         total=total,
         window=_cmb_window(problem, point, whitening, powers),
     )
@@ -159,9 +215,8 @@ def _cmb_window(
 ) -> "csr_array":
     """The pairs' windows, each weighted by its share of the CMB's estimate."""
     data, spectra = problem.data, problem.data.spectra
-    if len(spectra.windows) == 1 or problem.cmb is None:
+    if len(spectra.windows) == 1 or (part := problem.cmb_part) is None:
         return spectra.window
-    part = next(part for part in problem.parts if part.powers.start == problem.cmb)
     assert isinstance(part.component, CMB)
     response = problem.response(point.values) * part.component.law(point.values[part.values]).T
     a, b = np.triu_indices(spectra.rows)

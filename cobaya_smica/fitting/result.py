@@ -1,16 +1,20 @@
 """The result of a fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..data.bandpowers import BandPowers
 from ..data.errors import InputError
-from ..data.spectra import Spectra
+from ..data.spectra import Spectra, channel_index
+from . import derived
+from .derived import Estimate, Spectrum
 from .goodness import Goodness
 from .model import Model
+from .montecarlo import MismatchBands, mismatch_bands, subset_mismatch
 from .problem import Point, Problem
 from .uncertainty import Covariance
 
@@ -18,12 +22,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
-class Estimate(NamedTuple):
-    value: float
-    sigma: float
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Fit:
     """A converged fit.
 
@@ -33,8 +32,8 @@ class Fit:
         Which global parameters were fitted.
     mask_exponent
         That of the covariance, if the masks differ.
-    total
-        ``[bin, row, row]``: the smooth sky plus noise at which variances were taken.
+    smooth, total
+        The powers at which variances were taken, and their sky plus noise as ``[bin, row, row]``.
     window
         That of the CMB's band powers.
     """
@@ -47,8 +46,13 @@ class Fit:
     criterion: str
     mask_exponent: float | None
     steps: int
+    smooth: np.ndarray
     total: np.ndarray
     window: "csr_array"
+
+    def __repr__(self) -> str:
+        names = ", ".join(component.name for component in self.model.components)
+        return f"<Fit of {names}: chi² {self.chi2:.1f} for {self.dof:.1f} degrees of freedom>"
 
     @property
     def spectra(self) -> Spectra:
@@ -91,13 +95,61 @@ class Fit:
 
     @cached_property
     def parameters(self) -> dict[str, Estimate]:
-        """The global parameters. One that was held has no error."""
-        sigma = np.zeros(self.free.size)
+        """The global parameters that no gauge changes. One that was held has no error."""
+        table, sigma = self.problem.values, np.zeros(self.free.size)
         sigma[self.free] = np.sqrt(np.diag(self.covariance.values))
-        rows = zip(
-            self.problem.values.names, self.point.values.tolist(), sigma.tolist(), strict=True
-        )
-        return {name: Estimate(value, error) for name, value, error in rows}
+        return {
+            table.names[i]: Estimate(float(self.point.values[i]), float(sigma[i]))
+            for i in np.flatnonzero(~table.gauge)
+        }
+
+    def values(self, pattern: str = "*") -> dict[str, Any]:
+        """The solution's parameters and powers whose names match, for another model's `fixed`."""
+        return self.point.matching(pattern, self.problem.values.names + self.problem.powers.names)
+
+    def law(self, component: str) -> Estimate:
+        """``[channel, source]``: its emission laws, in thermodynamic units and 1 at the pivots.
+
+        For shot noise it is the square root of the populations' summed D_3000.
+        """
+        return derived.estimate(self, self.problem.part(component), "law")
+
+    def level(self, component: str) -> Estimate:
+        """``[channel, channel]``: the D_3000 of a component that has a fixed angular shape."""
+        return derived.estimate(self, self.problem.part(component), "level")
+
+    def spectrum(
+        self,
+        component: str,
+        channel: str,
+        other: str | None = None,
+        *,
+        cosmic_variance: bool = True,
+    ) -> Spectrum:
+        """A component's spectrum in one channel, or between two.
+
+        Without `cosmic_variance`, the errors are those on this sky's own power.
+        """
+        part = self.problem.part(component)
+        if part.component.instrumental:
+            a, b = (self.problem.data.row_index(name) for name in (channel, other or channel))
+        else:
+            a, b = (channel_index(self.spectra.channels, n) for n in (channel, other or channel))
+        return derived.spectrum(self, part, a, b, cosmic_variance=cosmic_variance)
+
+    def cmb_index(self, calibration: float | np.ndarray = 0.0) -> Estimate:
+        """α in a CMB law ∝ ν^α, which is 0 for a blackbody. `calibration` is each gain's error."""
+        return derived.cmb_index(self, calibration)
+
+    def mismatch(self, channels: Sequence[str] = ()) -> np.ndarray:
+        """The mismatch in each bin between the data of some channels (or all) and the model."""
+        return subset_mismatch(self, self.problem, self.point, channels)
+
+    def mismatch_bands(
+        self, channels: Sequence[str] = (), *, draws: int = 100, seed: int = 0
+    ) -> MismatchBands:
+        """That mismatch, beside those of simulations of the model that are fitted in turn."""
+        return mismatch_bands(self, [channels], draws=draws, seed=seed)[0]
 
     def summary(self) -> str:
         """The model and the goodness of fit, in words."""

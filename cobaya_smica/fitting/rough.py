@@ -4,14 +4,16 @@ No negative power can make them fail, so they lead a cold start, and compare mod
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from .blind import Foreground
-from .criteria import Gaussian
+from .criteria import Gaussian, LeastSquares
 from .defaults import bands
 from .model import Model
 from .problem import Point, Problem
+from .search import search
 from .solver import Solution, solve
 from .uncertainty import check_powers
 
@@ -22,16 +24,37 @@ def first_exponent(model: Model) -> float:
     return 0.5 if model.mask_exponent is None else model.mask_exponent
 
 
-def rough_solution(problem: Problem, start: Point | None = None, max_steps: int = 200) -> Solution:
+def least_squares(
+    problem: Problem, criterion: LeastSquares, start: Point, tolerance: float, max_steps: int = 200
+) -> Solution:
+    """Descend in the order that keeps a poor start from going astray."""
+    options: dict = {"tolerance": tolerance, "max_steps": max_steps}
+    steps = 0
+    if (cmb := problem.cmb_part) and not problem.values.fixed[cmb.values].all():
+        # Let the foregrounds settle first, or one of them may trade places with a blind CMB.
+        law = np.zeros(start.values.size, dtype=bool)
+        law[cmb.values] = True
+        start = Point(np.where(law, problem.start.values, start.values), start.powers)
+        first = solve(
+            problem.holding(law), criterion, start, tolerance=30, max_steps=20, bounds=False
+        )
+        start, steps = first.state.point, first.steps
+    found = solve(problem, criterion, start, bounds=False, **options)
+    if np.any(found.state.point.powers < problem.powers.lower):
+        steps += found.steps
+        found = solve(problem, criterion, found.state.point, **options)
+    return replace(found, steps=steps + found.steps)
+
+
+def rough_solution(problem: Problem, *, thorough: bool = True) -> Solution:
+    """The least-squares solution from the components' first guesses and, if need be, others."""
     criterion = Gaussian(problem.data, problem.data.rough, first_exponent(problem.model))
-    start = start or problem.start
-    solution = solve(problem, criterion, start, tolerance=1.0, max_steps=max_steps, bounds=False)
+    attempt = partial(
+        least_squares, problem, criterion, tolerance=1.0, max_steps=200 if thorough else 25
+    )
+    solution = attempt(problem.start)
     check_powers(problem, solution.powers)
-    if np.any(solution.state.point.powers < problem.powers.lower):
-        point = solution.state.point
-        bounded = solve(problem, criterion, point, tolerance=1.0, max_steps=max_steps)
-        return replace(bounded, steps=solution.steps + bounded.steps)
-    return solution
+    return search(problem, solution, attempt, loose=False) if thorough else solution
 
 
 def significance(simple: tuple[float, float], rich: tuple[float, float]) -> float:
@@ -57,7 +80,7 @@ def hold_undetected(problem: Problem) -> Problem:
         return Problem(data.spectra, replace(model, components=tuple(components)), data)
 
     def score(trial: Problem) -> tuple[float, float]:
-        solution = rough_solution(trial, max_steps=25)
+        solution = rough_solution(trial, thorough=False)
         return solution.state.cost, data.count.sum() - solution.powers.free.sum()
 
     detected, rich = block.dimension, score(problem)

@@ -9,8 +9,9 @@ from ..data.bins import power_law
 from ..data.errors import InputError
 from ..data.template import read_template
 from . import levels
-from .component import Component, Gauge, Pairs, Parameter
+from .component import Component, Gauge, Neighbourhood, Pairs, Parameter
 from .observation import Observation
+from .populations import search_laws
 
 
 def binned_shape(data: Observation, index: float, template: str | None = None) -> np.ndarray:
@@ -18,6 +19,12 @@ def binned_shape(data: Observation, index: float, template: str | None = None) -
     if template is None:
         return data.binned(power_law(data.ell, index))
     return data.binned(read_template(template, data.spectra.bins.ell, data.ell.size))
+
+
+def entry_derivatives(shape: np.ndarray, size: int) -> Pairs:
+    """Of a symmetric matrix times `shape`, by each entry of its upper triangle."""
+    unit, (a, b) = np.eye(size), np.triu_indices(size)
+    return Pairs(unit[:, a], shape[:, None, None] * unit[:, b] * np.where(a == b, 0.5, 1.0))
 
 
 @dataclass
@@ -33,7 +40,7 @@ class FreeMatrix(Component):
         C_l goes as l to this power, and the entries are D_3000 in µK².
     template
         A table of l and D_l, to use in place of the power law.
-    level
+    like
         Gives entry (a, b) a Gaussian prior of width `width` × √(D_aa D_bb), from the typical
         level D of this emission.
     mean
@@ -44,19 +51,15 @@ class FreeMatrix(Component):
     _: KW_ONLY
     index: float = 0.0
     template: str | None = None
-    level: Literal["cib", "point_sources"] | None = None
+    like: Literal["cib", "point_sources"] | None = None
     mean: float = 0.0
     width: float = 1.0
 
     def setup(self, data: Observation) -> tuple[list[Parameter], list[Parameter]]:
         self._shape = binned_shape(data, self.index, self.template)
-        unit = np.eye(len(data.names))
-        self._a, self._b = np.triu_indices(len(unit))
-        halves = np.where(self._a == self._b, 0.5, 1.0)
-        self._pairs = Pairs(
-            unit[:, self._a], self._shape[:, None, None] * unit[:, self._b] * halves
-        )
-        typical = levels.level(data.spectra.channels, self.level) if self.level else None
+        self._a, self._b = np.triu_indices(len(data.names))
+        self._pairs = entry_derivatives(self._shape, len(data.names))
+        typical = levels.level(data.spectra.channels, self.like) if self.like else None
         parameters = []
         for a, b in zip(self._a, self._b, strict=True):
             prior = None
@@ -67,17 +70,20 @@ class FreeMatrix(Component):
             parameters.append(Parameter(name, prior[0] if prior else 0.0, prior=prior))
         return parameters, []
 
-    def matrix(self, values: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    def level(self, values: np.ndarray) -> np.ndarray:
         entries = np.empty((self._a[-1] + 1,) * 2)
         entries[self._a, self._b] = entries[self._b, self._a] = values
-        return self._shape[:, None, None] * entries
+        return entries
+
+    def matrix(self, values: np.ndarray, powers: np.ndarray) -> np.ndarray:
+        return self._shape[:, None, None] * self.level(values)
 
     def derivatives(self, values: np.ndarray, powers: np.ndarray) -> Pairs:
         return self._pairs
 
     def describe(self) -> str:
         shape = self.template or (f"C_l ∝ l^{self.index:g}" if self.index else "flat C_l")
-        prior = f", under priors at the typical level of {self.level}" if self.level else ""
+        prior = f", under priors at the typical level of {self.like}" if self.like else ""
         return f"{shape}; free matrix{prior.replace('_', ' ')}"
 
 
@@ -91,8 +97,10 @@ class ShotNoise(Component):
     Attributes
     ----------
     width
-        If given, each amplitude has a Gaussian prior about zero, this many times as wide as the
-        typical amplitude. It stops a population from growing along another component's law.
+        Each amplitude has a Gaussian prior about zero, this many times as wide as the typical
+        amplitude. By default the width is twice the amplitude that would make up all of the
+        channel's power. With no prior, a population could grow without end along a foreground's
+        law, while that foreground's power went negative.
     """
 
     name: str = "ps"
@@ -107,6 +115,8 @@ class ShotNoise(Component):
         self._shape = binned_shape(data, 0.0)
         start = np.stack([levels.amplitude(channels, kind) for kind in ("radio", "infrared")], 1)
         self._typical = np.hypot(*start.T)
+        self._faint = start[:, 0]
+        self._widths = self.width * self._typical if self.width else 2 * self._ceiling(data)
         start = start if self.populations == 2 else self._typical[:, None]
         self._units = np.repeat(np.eye(len(channels)), self.populations, axis=1)
         return [
@@ -114,16 +124,27 @@ class ShotNoise(Component):
                 f"{self.name}{column + 1 if self.populations > 1 else ''}_{name}",
                 start[row, column],
                 lower=0.0,
-                prior=(0.0, self.width * self._typical[row]) if self.width else None,
+                prior=(0.0, self._widths[row]),
                 scale=self._typical[row],
+                gauge=self.populations > 1,
             )
             for row, name in enumerate(data.names)
             for column in range(self.populations)
         ], []
 
-    def matrix(self, values: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    def _ceiling(self, data: Observation) -> np.ndarray:
+        """The largest amplitude that each channel's own power allows."""
+        total = np.einsum("qii->qi", data.rough)
+        sky = np.abs(total - data.noise) + 5 * total * np.sqrt(2 / data.modes)[:, None]
+        ceiling = np.where(data.active, sky / self._shape[:, None], np.inf).min(axis=0)
+        return np.sqrt(ceiling[np.searchsorted(data.channel, range(len(data.names)))])
+
+    def level(self, values: np.ndarray) -> np.ndarray:
         law = values.reshape(-1, self.populations)
-        return self._shape[:, None, None] * (law @ law.T)
+        return law @ law.T
+
+    def matrix(self, values: np.ndarray, powers: np.ndarray) -> np.ndarray:
+        return self._shape[:, None, None] * self.level(values)
 
     def derivatives(self, values: np.ndarray, powers: np.ndarray) -> Pairs:
         law = values.reshape(-1, self.populations)
@@ -131,19 +152,23 @@ class ShotNoise(Component):
 
     def gauge(self, values: np.ndarray, powers: np.ndarray, pinned: np.ndarray) -> Gauge:
         held = np.zeros(values.size, dtype=bool)
-        if self.populations == 2 and (self.width or not pinned.any()):
-            # Each channel is a vector in the positive quadrant. Turn them to its middle, so that
-            # no bound binds for want of a rotation, and hold the angle of the first.
-            vectors = values[::2] + 1j * values[1::2]
-            size = np.abs(vectors) / self._typical
-            angles = np.angle(vectors[size >= 1e-6 * size.max()])
-            below, above = angles.min(), np.pi / 2 - angles.max()
-            if min(below, above) < 0.1 * max(below, above) - 1e-9:
-                vectors = vectors * np.exp(0.5j * (above - below))
-                values = np.maximum(np.stack([vectors.real, vectors.imag], axis=1).ravel(), 0)
-            row = np.argmax(size > 0.3 * np.median(size))
-            held[2 * row + np.argmin(values[2 * row : 2 * row + 2])] = True
-        return Gauge(values, powers, held)
+        if self.populations == 2 and not pinned.any():
+            law = values.reshape(-1, 2)
+            sizes = np.linalg.svd(law / self._typical[:, None], compute_uv=False)
+            if sizes[1] < 3e-3 * sizes[0]:  # the data have use for one population only
+                values = np.column_stack([self.law(values), 0 * law[:, 0]]).ravel()
+                return Gauge(values, powers, np.arange(values.size) % 2 == 1, only_for_errors=True)
+            # A rotation moves an amplitude in proportion to the other population's.
+            held[np.argmax(values.reshape(-1, 2)[:, ::-1] / self._typical[:, None])] = True
+        # Holding an amplitude could keep the populations from turning away from a bound.
+        return Gauge(values, powers, held, only_for_errors=True)
+
+    def restarts(self, values: np.ndarray, near: Neighbourhood) -> list[np.ndarray]:
+        if self.populations == 1:
+            return []
+        system = near.quadratic(entry_derivatives(self._shape, self._typical.size))
+        laws = search_laws(values.reshape(-1, 2), *system, self._faint, self._widths)
+        return [law.ravel() for law in laws]
 
     def law(self, values: np.ndarray) -> np.ndarray:
         return np.linalg.norm(values.reshape(-1, self.populations), axis=1, keepdims=True)

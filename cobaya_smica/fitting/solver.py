@@ -66,7 +66,7 @@ class _Descent:
 
     def run(self, start: Point, tolerance: float, max_steps: int) -> Solution:
         problem = self.problem
-        point, free = problem.gauge(start)
+        point, free = problem.gauge(start, solving=True)
         whitening = self.criterion.whitening
         state = self.evaluate(point) if whitening is None else self.settle(point, whitening)
         for steps in range(max_steps + 1):
@@ -82,7 +82,7 @@ class _Descent:
                 break
             if (trial := self.advance(state, free, powers, reduced, gains, step)) is None:
                 break
-            point, free = problem.gauge(trial.point)
+            point, free = problem.gauge(trial.point, solving=True)
             same = np.array_equal(point.powers, trial.point.powers)
             state = replace(trial, point=point, powers=trial.powers if same else None)
         # Rounding can stop a descent just short of its tolerance.

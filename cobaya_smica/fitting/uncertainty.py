@@ -28,13 +28,6 @@ class Covariance:
     cross: np.ndarray
     coupling: np.ndarray
 
-    def variance(self, by_powers: np.ndarray, by_values: np.ndarray) -> np.ndarray:
-        """``[bin, item]``, for items with the derivatives ``[bin, item, power or parameter]``."""
-        shared = by_values - by_powers @ self.coupling
-        local = np.einsum("qip,qip->qi", by_powers @ self.local, by_powers)
-        rest = shared @ self.values + 2 * by_powers @ self.cross
-        return local + np.einsum("qig,qig->qi", rest, shared)
-
     def between_bins(self, by_powers: np.ndarray, by_values: np.ndarray) -> np.ndarray:
         """``[bin, bin]``, for one item with the derivatives ``[bin, power or parameter]``."""
         shared = by_values - np.einsum("qp,qpg->qg", by_powers, self.coupling)

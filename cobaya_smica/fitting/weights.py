@@ -22,11 +22,8 @@ def linearise(
     return powers, reduced
 
 
-def smooth_total(problem: Problem, point: Point, powers: PowerFit) -> np.ndarray:
-    """``[bin, row, row]``: positive definite sky plus noise, with the CMB made smooth.
-
-    The other powers need no smoothing: the CMB's estimate is blind to them.
-    """
+def smooth_point(problem: Problem, point: Point, powers: PowerFit) -> Point:
+    """The solution with a smooth CMB. Its estimate is blind to the other powers, so they stay."""
     data, cmb = problem.data, problem.cmb
     if cmb is not None and problem.model.smooth and powers.free[:, cmb].all():
         column = np.einsum("qpr,qr->qp", powers.basis, powers.basis[:, cmb])
@@ -35,6 +32,12 @@ def smooth_total(problem: Problem, point: Point, powers: PowerFit) -> np.ndarray
         # Powers that scatter with the CMB's move back with it.
         moved = point.powers + column * ((smooth - estimate) / sigma**2)[:, None]
         point = Point(point.values, np.maximum(moved, problem.powers.lower))
+    return point
+
+
+def total_matrices(problem: Problem, point: Point) -> np.ndarray:
+    """``[bin, row, row]``: positive definite sky plus noise, at which to take variances."""
+    data = problem.data
     total = data.with_noise(problem.matrix(point))
     if data.form == "split":
         # No sky has negative power, whatever a noisy bin's estimate says.
@@ -47,9 +50,11 @@ def smooth_total(problem: Problem, point: Point, powers: PowerFit) -> np.ndarray
     return np.where(positive_definite(total)[:, None, None], total, data.rough)
 
 
-def estimate_exponent(problem: Problem, point: Point, free: np.ndarray, total: np.ndarray) -> float:
+def estimate_exponent(problem: Problem, point: Point, total: np.ndarray) -> float:
     """The masks' exponent of greatest restricted likelihood."""
     from scipy.optimize import minimize_scalar
+
+    point, free = problem.gauge(point)
 
     def cost(root: float) -> float:
         criterion = Gaussian(problem.data, total, root**2)

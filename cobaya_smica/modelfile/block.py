@@ -1,5 +1,6 @@
 """The `model` block of a YAML file."""
 
+import glob
 import inspect
 from collections.abc import Mapping
 from dataclasses import asdict, is_dataclass, replace
@@ -58,6 +59,7 @@ class _Block(Section):
     preset: str = "default"
     components: list[dict[str, Any] | str] = []
     calibration: float | None = None
+    calibration_lmax: int | None = None
     reference: str | None = None
     fixed: dict[str, Values | _Saved] = {}
     priors: dict[str, tuple[Values, Values]] = {}
@@ -137,4 +139,10 @@ def model_files(model: Model) -> list[Path]:
     """The templates that a model reads, and the source files of any of the user's components."""
     templates = [t for c in model.components if (t := getattr(c, "template", None))]
     foreign = [type(c) for c in model.components if type(c) not in TYPES.values()]
-    return [locate(t, "template") for t in templates] + [Path(inspect.getfile(k)) for k in foreign]
+    files = [Path(inspect.getfile(kind)) for kind in foreign]
+    for template in templates:
+        if "{map}" in template:
+            files += map(Path, sorted(glob.glob(glob.escape(template).replace("{map}", "*"))))  # noqa: PTH207
+        else:
+            files.append(locate(template, "template"))
+    return files

@@ -92,9 +92,8 @@ def load_run(path: PathLike, label: str | None = None, burn_in: float = BURN_IN)
     chains.print_load_details = False
     try:
         probe = MCSamples(str(root))
-        info = probe.paramNames.info_dict or {}
         mcmc = probe.sampler == "mcmc"
-        burn_in *= mcmc and not (info.get("post") or {}).get("skip")
+        burn_in *= mcmc and not _skipped(root)
         samples = MCSamples(str(root), settings={"ignore_rows": burn_in})
         samples.readChains(files)
         if samples.properties.params.get("temperature", 1) != 1:
@@ -110,6 +109,12 @@ def load_run(path: PathLike, label: str | None = None, burn_in: float = BURN_IN)
         )
     default = root.parent.parent.name if root.parts[-2:] == ("chains", "run") else root.name
     return Run(label or default, samples, _r_minus_1(root, samples, len(files)) if mcmc else None)
+
+
+def _skipped(root: Path) -> bool:
+    """Whether cobaya's `post` has dropped the burn-in. Only its input file says so."""
+    file = Path(f"{root}.input.yaml")
+    return file.is_file() and bool(float((read_yaml(file).get("post") or {}).get("skip") or 0))
 
 
 def _r_minus_1(root: Path, samples: Any, chains: int) -> float:

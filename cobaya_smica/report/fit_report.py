@@ -1,29 +1,45 @@
 """The files that describe a fit."""
 
 import io
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from ..data.fiducial import binned_fiducial
 from ..data.files import write_text
+from ..fitting.defaults import bands
+from ..fitting.montecarlo import MismatchBands
 from ..fitting.result import Fit
 from . import spectrum_plots
+from .component_plots import write_components
 from .shifts import plus_minus
 
 
-def write_fit_report(fit: Fit, folder: Path, truth: np.ndarray | None = None) -> list[str]:
+def write_fit_report(
+    fit: Fit,
+    folder: Path,
+    truth: np.ndarray | None = None,
+    simulated: Mapping[str, MismatchBands] | None = None,
+) -> list[str]:
     """Write tables and figures, and return their names. `truth` is a simulation's CMB D_l."""
     goodness = fit.goodness
     lines = [fit.summary(), goodness.verdict() or ""]
+    lines += [f"mismatch of {n}: PTE {some.pte:.3g}" for n, some in (simulated or {}).items()]
+    if (
+        (cmb := fit.problem.cmb_part)
+        and fit.free[cmb.values].any()
+        and bands(fit.spectra.channels) > 1
+    ):
+        lines.append(f"index of the CMB's law = {plus_minus(*fit.cmb_index())}")
     lines += [f"{name} = {plus_minus(*estimate)}" for name, estimate in fit.parameters.items()]
     write_text(folder / "fit.txt", "\n".join(lines) + "\n")
     columns = (goodness.mismatch, goodness.expected, goodness.bin_chi2, goodness.bin_dof)
     table = io.StringIO()
     np.savetxt(table, np.column_stack([fit.spectra.bins.ell, *columns]), "%.6g", ",")
     write_text(folder / "mismatch.csv", "ell,mismatch,expected,chi2,dof\n" + table.getvalue())
-    spectrum_plots.mismatch(fit, folder / "mismatch")
-    files, figures = ["fit.txt", "mismatch.csv"], ["mismatch"]
+    spectrum_plots.mismatch(fit, folder / "mismatch", simulated or {})
+    files, figures = ["fit.txt", "mismatch.csv", *write_components(fit, folder)], ["mismatch"]
     if fit.has_bandpowers:
         data = fit.bandpowers
         data.save(folder / "bandpowers.fits")

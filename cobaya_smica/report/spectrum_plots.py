@@ -1,11 +1,14 @@
 """Figures of a fit: band powers with residuals, and the mismatch."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..data.bandpowers import BandPowers
+from ..fitting.montecarlo import MismatchBands
 from ..fitting.result import Fit
 from .style import GREY, colour, plain, save, style
 
@@ -38,30 +41,54 @@ def bandpowers(data: BandPowers, theory: np.ndarray, label: str, stem: Path) -> 
         save(figure, stem)
 
 
-def mismatch(fit: Fit, stem: Path) -> None:
-    """The mismatch in each bin, with its expected value and scatter."""
+def mismatch(fit: Fit, stem: Path, simulated: Mapping[str, MismatchBands]) -> None:
+    """The mismatch in each bin, with its expected value and scatter.
+
+    There is a panel for each set of `simulated` bands or, with none, one with chi² bands.
+    """
     from scipy.special import chdtri
 
-    goodness, ell = fit.goodness, fit.spectra.bins.ell
+    goodness = fit.goodness
     dof = np.maximum(goodness.bin_dof, 1e-3)
     with style():
-        figure = Figure(figsize=(7, 3.2), layout="constrained")
-        axes = figure.subplots()
-        for share, shade in ((0.95, "0.93"), (0.68, "0.84")):
-            low, high = (
-                goodness.expected * chdtri(dof, (1 + s * share) / 2) / dof for s in (1, -1)
+        count = max(len(simulated), 1)
+        figure = Figure(figsize=(7, 0.6 + 2.6 * count), layout="constrained")
+        panels = figure.subplots(count, sharex=True, squeeze=False)[:, 0]
+        for axes, (title, bands) in zip(panels, simulated.items(), strict=False):
+            title = f"{plain(title)}: probability to exceed {bands.pte:.2g}, from simulations"
+            _mismatch_panel(axes, fit, title, bands.mismatch, bands.expected, bands.interval)
+        if not simulated:
+            _mismatch_panel(
+                panels[0],
+                fit,
+                rf"$\chi^2$ = {goodness.chi2:.0f} for {goodness.dof:.0f} degrees of freedom",
+                goodness.mismatch,
+                goodness.expected,
+                lambda p: goodness.expected * chdtri(dof, [[(1 + p) / 2], [(1 - p) / 2]]) / dof,
             )
-            axes.fill_between(ell, low, high, step="mid", color=shade, lw=0, label=f"{share:.0%}")
-        axes.step(ell, goodness.expected, where="mid", color=GREY, ls="--", lw=1, label="expected")
-        axes.plot(ell, goodness.mismatch, "o", ms=2.5, color=colour(0), label="fit")
-        if goodness.mismatch.max() > 15 * max(goodness.expected.max(), 1):
-            axes.set_yscale("symlog", linthresh=max(goodness.expected.max(), 1))
-        axes.set(xlabel=ELL, ylabel="Mismatch", xlim=(0, fit.spectra.bins.lmax[-1] * 1.01))
-        axes.set_ylim(0, axes.get_ylim()[1] * 1.15)
-        axes.legend(ncols=4, loc="upper right", reverse=True)
-        axes.set_title(
-            rf"$\chi^2$ = {goodness.chi2:.0f} for {goodness.dof:.0f} degrees of freedom",
-            loc="left",
-            fontsize=11,
-        )
+        panels[0].legend(ncols=4, loc="upper right", reverse=True)
+        panels[-1].set(xlabel=ELL, xlim=(0, fit.spectra.bins.lmax[-1] * 1.01))
         save(figure, stem)
+
+
+def _mismatch_panel(
+    axes: Axes,
+    fit: Fit,
+    title: str,
+    observed: np.ndarray,
+    expected: np.ndarray,
+    interval: Callable[[float], np.ndarray],
+) -> None:
+    ell = fit.spectra.bins.ell
+    for share, shade in ((0.95, "0.93"), (0.68, "0.84")):
+        low, high = interval(share)
+        axes.fill_between(ell, low, high, step="mid", color=shade, lw=0, label=f"{share:.0%}")
+    axes.step(ell, expected, where="mid", color=GREY, ls="--", lw=1, label="expected")
+    axes.plot(ell, observed, "o", ms=2.5, color=colour(0), label="fit")
+    headroom = 1.15
+    if observed.max() > 15 * (usual := max(expected.max(), 1)):
+        axes.set_yscale("symlog", linthresh=usual)
+        headroom = 3
+    axes.set_ylim(0, axes.get_ylim()[1] * headroom)
+    axes.set_ylabel("Mismatch")
+    axes.set_title(title, loc="left", fontsize=11)

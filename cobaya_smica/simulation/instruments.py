@@ -31,3 +31,16 @@ PLANCK_HFI = (
     Detector("545", 545, 4.67, 819.0),
     Detector("857", 857, 4.22, 30089.0),
 )
+
+# The first year's noise per observation in µK, by band: frequency, FWHM, and a typical number of
+# observations in a pixel of 6.87 arcmin.
+_WMAP = {
+    "Q": (40.7, 29.0, 400, (2267, 2156)),
+    "V": (60.8, 20.0, 500, (3288, 2937)),
+    "W": (93.5, 13.0, 700, (5852, 6533, 6880, 6725)),
+}
+WMAP = tuple(
+    Detector(f"{band}{number}", frequency, fwhm, 6.87 * noise / hits**0.5)
+    for band, (frequency, fwhm, hits, levels) in _WMAP.items()
+    for number, noise in enumerate(levels, 1)
+)

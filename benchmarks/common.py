@@ -1,0 +1,53 @@
+"""What the benchmarks share. Import it first: it keeps BLAS to one thread."""
+
+import os
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import cobaya_smica as smica
+from cobaya_smica.cosmology.emulator import TrainedEmulator
+from cobaya_smica.cosmology.references import SIMULATION
+from cobaya_smica.simulation import planck_sky, wmap_sky
+from cobaya_smica.simulation.instruments import PLANCK_HFI, WMAP
+from cobaya_smica.simulation.matrices import draw_spectra
+
+warnings.simplefilter("ignore", smica.BadFitWarning)  # the benchmarks look at chi² themselves
+
+YAMLS = Path(__file__).parents[1] / "yamls"
+CMB = TrainedEmulator.load()(SIMULATION).dl
+PLANCK_BINS = smica.Bins.linear(100, 2500, 15)
+WMAP_BINS = smica.Bins.from_edges([2, 5, *range(10, 100, 10), *range(100, 601, 20)])
+
+
+def planck(seed, channels=5, decorrelated=True, splits=2, bins=PLANCK_BINS, cmb=CMB):
+    frequencies = planck_sky.FREQUENCIES[:channels]
+    parts = planck_sky.foregrounds(frequencies, cmb.size, decorrelated=decorrelated)
+    sky, rng = cmb[:, None, None] + sum(parts.values()), np.random.default_rng(seed)
+    return draw_spectra(sky, PLANCK_HFI[:channels], bins, fsky=0.5, splits=splits, rng=rng)
+
+
+def wmap(seed):
+    sky = CMB[:, None, None] + sum(wmap_sky.foregrounds(CMB.size).values())
+    return draw_spectra(sky, WMAP, WMAP_BINS, fsky=0.85, splits=1, rng=np.random.default_rng(seed))
+
+
+def in_parallel(function, items):
+    with ProcessPoolExecutor() as pool:
+        return list(pool.map(function, items))
+
+
+def best_time(function, repeats=3):
+    """The shortest time of some calls in seconds, and the last result."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - start)
+    return min(times), result

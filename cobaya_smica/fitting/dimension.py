@@ -1,0 +1,105 @@
+"""How many foreground dimensions the data need."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.errors import FitError, InputError
+from ..data.progress import Progress, silent
+from ..data.spectra import Spectra
+from .blind import Foreground
+from .defaults import complete
+from .model import Model
+from .problem import Problem
+from .procedure import fit_problem
+from .result import Fit
+from .rough import DETECTION, first_exponent, significance
+
+
+class Trial(NamedTuple):
+    """A fit with some dimension. `significance` is that of its last one, in σ."""
+
+    dimension: int
+    fit: Fit
+    significance: float
+
+
+@dataclass(frozen=True)
+class DimensionScan:
+    """The fits, and why no higher dimension was tried if that was not for lack of need."""
+
+    trials: list[Trial]
+    limit: str | None
+
+    @property
+    def best(self) -> Trial:
+        """The highest dimension that the data show."""
+        return max(
+            (t for t in self.trials if not t.significance < DETECTION), key=lambda t: t.dimension
+        )
+
+    def rows(self) -> list[list[str]]:
+        rows = [["dimension", "chi²", "dof", "PTE", "gain in σ", "CMB error"]]
+        for dimension, fit, gain in self.trials:
+            cost = ""
+            if fit.has_bandpowers:
+                ratio = fit.bandpowers.variance / self.best.fit.bandpowers.variance
+                cost = f"× {np.sqrt(ratio[np.abs(np.log(ratio)).argmax()]):.2f}"
+            numbers = f"{fit.chi2:.0f}", f"{fit.dof:.0f}", f"{fit.goodness.pte:.2g}"
+            rows.append([str(dimension), *numbers, "" if np.isnan(gain) else f"{gain:.1f}", cost])
+        return rows
+
+    def advice(self) -> str:
+        best = self.best
+        text = f"The data need {best.dimension} foreground dimension(s)."
+        if self.limit:
+            text += f" No more could be tried: {self.limit}"
+        if best.fit.goodness.pte < 1e-4:
+            text += " That model still does not fit, so something else is amiss."
+        return text + " A good chi² cannot rule out a residual that has the CMB's own law."
+
+
+def suggest_dimension(
+    spectra: Spectra, model: Model | None = None, *, progress: Progress = silent
+) -> DimensionScan:
+    """Fit with 0, 1, 2, ... dimensions in the model's `Foreground`, until one gains nothing."""
+    model = complete(model, spectra)
+    others = list(model.components)
+    index = next((i for i, c in enumerate(others) if isinstance(c, Foreground)), None)
+    block = Foreground() if index is None else others.pop(index)
+    assert isinstance(block, Foreground)
+    # One covariance for every trial, or their chi² could not be compared.
+    model = replace(model, mask_exponent=_exponent(spectra, model))
+    trials: list[Trial] = []
+    limit = None
+    for dimension in range(len(spectra.channels) + 1):
+        progress(f"Fitting {dimension} dimension(s)", 0, None)
+        guided = block.guided and dimension <= 4
+        blocks = [replace(block, dimension=dimension, pivot=(), held=0, guided=guided)] * bool(
+            dimension
+        )
+        try:
+            fit = fit_problem(Problem(spectra, replace(model, components=(*others, *blocks))))
+        except (FitError, InputError) as error:
+            if not trials and dimension < 2 and isinstance(error, FitError):
+                continue  # a model far too simple may not converge
+            if not trials:
+                raise
+            limit = f"with {dimension}, {error}"
+            break
+        gain = significance(*((f.chi2, f.dof) for f in (trials[-1].fit, fit))) if trials else np.nan
+        trials.append(Trial(dimension, fit, gain))
+        if gain < DETECTION and (fit.goodness.pte > 1e-4 or trials[-2].significance < DETECTION):
+            break
+    progress("Fitting", 1, 1)
+    return DimensionScan(trials, limit)
+
+
+def _exponent(spectra: Spectra, model: Model) -> float | None:
+    if model.mask_exponent is not None or len({channel.fsky for channel in spectra.channels}) == 1:
+        return model.mask_exponent
+    try:
+        return fit_problem(Problem(spectra, model)).mask_exponent
+    except FitError:
+        return first_exponent(model)

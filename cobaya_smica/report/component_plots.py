@@ -1,0 +1,169 @@
+"""Figures and tables of the components: emission laws and spectra."""
+
+import csv
+import io
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
+
+from ..data.bins import Bins
+from ..data.files import write_text
+from ..fitting.derived import Estimate, Spectrum
+from ..fitting.result import Fit
+from .shifts import csv_text
+from .spectrum_plots import ELL
+from .style import GREY, colour, plain, save, style
+
+_POINTS = 20
+
+
+def laws(fit: Fit) -> dict[str, tuple[str, Estimate]]:
+    """By title: an axis label, and a quantity in each channel that was fitted."""
+    found = {}
+    for part in fit.problem.parts:
+        name, values = part.component.name, fit.point.values[part.values]
+        if not fit.free[part.values].any():
+            continue
+        if part.component.level(values) is not None:
+            found[name] = (r"$D_{3000}$ [$\mu$K$^2$]", Estimate(*map(np.diag, fit.level(name))))
+        elif part.component.law(values) is not None:
+            value, sigma = fit.law(name)
+            for k in range(value.shape[1]):
+                title = f"{name} {k + 1}" if value.shape[1] > 1 else name
+                found[title] = (
+                    r"Emission law [K$_\mathrm{CMB}$]",
+                    Estimate(value[:, k], sigma[:, k]),
+                )
+    if fit.free[fit.problem.gains].any():
+        gains = [fit.parameters[name] for name in fit.problem.values.names[fit.problem.gains]]
+        found["calibration"] = ("Gain", Estimate(*np.array(gains).T))
+    return found
+
+
+def spectra(fit: Fit) -> dict[tuple[str, str], Spectrum]:
+    """Each sky component's spectrum in each channel, in wide bins and without cosmic variance."""
+    bins = fit.spectra.bins
+    edges = np.unique(np.linspace(0, len(bins), _POINTS + 1).astype(int))
+    wide = Bins(bins.lmin[edges[:-1]], bins.lmax[edges[1:] - 1])
+    return {
+        (component.name, channel.name): fit.spectrum(
+            component.name, channel.name, cosmic_variance=False
+        ).rebin(wide)
+        for component in fit.model.components
+        if not component.instrumental
+        for channel in fit.spectra.channels
+    }
+
+
+def write_components(fit: Fit, folder: Path) -> list[str]:
+    """Write components.* and, if any was fitted, laws.*. Return the files' names."""
+    by_component, by_title = spectra(fit), laws(fit)
+    rows = [
+        (*key, *numbers)
+        for key, spectrum in by_component.items()
+        for numbers in zip(spectrum.ell, spectrum.dl, spectrum.sigma, strict=True)
+    ]
+    _write_csv(folder / "components.csv", ("component", "channel", "ell", "dl", "sigma"), rows)
+    _draw_spectra(fit, by_component, folder / "components")
+    if by_title:
+        rows = [
+            (title, channel.name, channel.frequency, value, sigma)
+            for title, (_, estimate) in by_title.items()
+            for channel, value, sigma in zip(fit.spectra.channels, *estimate, strict=True)
+        ]
+        _write_csv(
+            folder / "laws.csv", ("component", "channel", "frequency", "value", "sigma"), rows
+        )
+        _draw_laws(fit, by_title, folder / "laws")
+    stems = ("components", "laws") if by_title else ("components",)
+    return [f"{stem}.{suffix}" for stem in stems for suffix in ("csv", "pdf", "png")]
+
+
+def _write_csv(path: Path, header: tuple[str, ...], rows: Iterable[tuple]) -> None:
+    stream = io.StringIO()
+    cells = ([csv_text(x) if isinstance(x, str) else f"{x:.7g}" for x in row] for row in rows)
+    csv.writer(stream, lineterminator="\n").writerows([header, *cells])
+    write_text(path, stream.getvalue())
+
+
+def _panels(count: int, **options: bool) -> tuple[Figure, np.ndarray]:
+    columns = min(count, 2 if count == 4 else 3)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(0.4 + 3 * columns, 0.3 + 2.5 * rows), layout="constrained")
+    panels = figure.subplots(rows, columns, squeeze=False, **options).ravel()  # type: ignore[call-overload]
+    for axes in panels[count:]:
+        axes.remove()
+    return figure, panels[:count]
+
+
+def _draw_laws(fit: Fit, by_title: dict[str, tuple[str, Estimate]], stem: Path) -> None:
+    frequency = np.array([channel.frequency for channel in fit.spectra.channels])
+    # Detectors of one band stand side by side.
+    twins = frequency[:, None] == frequency
+    offset = np.tril(twins, -1).sum(axis=1) - (twins.sum(axis=1) - 1) / 2
+    ticks = np.unique(frequency)
+    ticks = ticks[:: -(-ticks.size // 6)]
+    with style():
+        figure, panels = _panels(len(by_title))
+        for axes, (title, (label, (value, sigma))) in zip(panels, by_title.items(), strict=True):
+            axes.errorbar(
+                frequency * 1.025**offset, value, sigma, fmt="o", ms=4, color=colour(0), capsize=2
+            )
+            size = np.maximum(np.abs(value), sigma)
+            if size.max() > 30 * (floor := size[size > 1e-12 * size.max()].min()):
+                axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(floor)), linscale=0.5)
+                axes.yaxis.get_major_locator().set_params(numticks=8)
+            axes.set(xscale="log", xlabel="Frequency [GHz]", ylabel=label, title=plain(title))
+            axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+            axes.xaxis.set_minor_formatter(NullFormatter())
+            axes.margins(0.1)
+            axes.autoscale_view()
+        save(figure, stem)
+
+
+def _draw_spectra(fit: Fit, by_component: dict[tuple[str, str], Spectrum], stem: Path) -> None:
+    channels = fit.spectra.channels
+    channels = channels[:: -(-len(channels) // 9)]
+    with style():
+        figure, panels = _panels(len(channels))
+        for axes, channel in zip(panels, channels, strict=True):
+            own = {name: s for (name, where), s in by_component.items() if where == channel.name}
+            for index, (name, spectrum) in enumerate(own.items()):
+                part = fit.problem.part(name)
+                ell, dl, sigma = spectrum.ell, spectrum.dl, spectrum.sigma
+                if part.powers.stop > part.powers.start:
+                    axes.errorbar(
+                        ell,
+                        dl,
+                        sigma,
+                        fmt="o",
+                        ms=2.5,
+                        lw=0.8,
+                        color=colour(index),
+                        label=plain(name),
+                    )
+                else:
+                    axes.plot(ell, dl, color=colour(index), lw=1.2, label=plain(name))
+                    axes.fill_between(
+                        ell, dl - sigma, dl + sigma, color=colour(index), alpha=0.2, lw=0
+                    )
+            top = max(np.abs(s.dl).max() for s in own.values())
+            axes.set_yscale(
+                "symlog", linthresh=10 ** np.round(np.log10(max(top, 1e-30)) - 3), linscale=0.7
+            )
+            axes.axhline(0, color=GREY, lw=0.5)
+            axes.set(
+                xlabel=ELL,
+                ylabel=r"$D_\ell$ [$\mu$K$^2$]",
+                title=plain(channel.name),
+                xlim=(0, None),
+            )
+        figure.legend(
+            *panels[0].get_legend_handles_labels(),
+            loc="outside upper center",
+            ncols=min(6, 2 * len(channels)),
+        )
+        save(figure, stem)
