@@ -26,6 +26,7 @@ _MODULES = {
     "modelfile": ("load_fit", "read_model", "save_fit"),
     "inference.emulator": ("Emulator",),
     "inference.likelihood": ("SmicaLikelihood",),
+    "inference.refit": ("SmicaRefit",),
     "inference.nuisance": (
         "ClusteredCIB",
         "Dust",

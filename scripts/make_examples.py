@@ -2,6 +2,7 @@
 
 import gzip
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ with tempfile.TemporaryDirectory() as folder:
 bins = smica.Bins.linear(100, 2500, 15)
 sky = cmb[:, None, None] + sum(foregrounds(FREQUENCIES[:5], cmb.size).values())
 mean = draw_spectra(sky, PLANCK_HFI[:5], bins, fsky=0.5, splits=2, rng=None)
+warnings.simplefilter("ignore", smica.BadFitWarning)  # with no scatter, the fit is too good
 bandpowers = smica.fit(mean).bandpowers
 np.savetxt(
     EXAMPLES / "planck_sim.template.txt",

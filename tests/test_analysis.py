@@ -7,6 +7,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 import pytest
 from cobaya.yaml import yaml_dump
+from matplotlib.figure import Figure
 from skies import per_multipole, quickstart
 
 import cobaya_smica as smica
@@ -14,7 +15,6 @@ from cobaya_smica.analysis.ledger import exclusive
 from cobaya_smica.analysis.stages import Analysis
 from cobaya_smica.data.beams import gaussian_beam, pixel_window
 from cobaya_smica.data.progress import Reporter
-from cobaya_smica.report import posterior_plots, spectrum_plots
 
 TABLES = """\
 data:
@@ -114,16 +114,8 @@ def test_two_runs_cannot_share_a_folder(tables, tmp_path):
 
 
 def test_stages_rerun_resume_and_never_lose_chains(tmp_path, monkeypatch):
-    def touch(figure, stem, dpi=0):
-        for suffix in (".png", ".pdf"):
-            stem.with_suffix(suffix).touch()
-
     # Drawing takes most of the time, and other tests do it.
-    monkeypatch.setattr(spectrum_plots, "save", touch)
-    monkeypatch.setattr(posterior_plots, "save", touch)
-    monkeypatch.setattr(
-        posterior_plots, "triangle", lambda runs, ref, stem, names: touch(None, stem)
-    )
+    monkeypatch.setattr(Figure, "savefig", lambda figure, path, dpi: path.touch())
 
     def go(folder, samples, lmax=2500, **options):
         info = quickstart(**options)

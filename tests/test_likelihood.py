@@ -123,10 +123,10 @@ def test_two_likelihoods_keep_their_own_templates(tmp_path):
     [
         ({"bandpowers": "absent.fits"}, r"absent\.fits: no such file"),
         ({"bandpowers": "example:planck"}, "Did you mean 'planck_sim'"),
-        ({"bandpowers": None}, "give `bandpowers`"),
+        ({"bandpowers": None}, "bandpowers_from_a_file_or_SmicaRefit"),
         ({"covariance": "ful"}, "Did you mean 'full'"),
         ({"nuisanse": []}, "Did you mean 'nuisance'"),
-        ({"nuisance": ["ps", "ps"]}, "each term once"),
+        ({"nuisance": ["ps", "ps"]}, "each item once"),
         ({"nuisance": ["template"]}, "go together"),
         ({"nuisance": ["dsut"]}, "dsut"),
         ({"lmin": 2495}, "no whole band"),

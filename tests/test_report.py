@@ -10,7 +10,6 @@ from cobaya_smica import InputError
 from cobaya_smica.cosmology.references import REFERENCES, Reference
 from cobaya_smica.report.chains import load_run
 from cobaya_smica.report.shifts import ShiftTable
-from cobaya_smica.report.summary import FILES
 
 LABEL = "=a_b 5% & $x"
 
@@ -62,7 +61,7 @@ def test_the_command_keeps_labels_as_text(tmp_path):
     done = command("report", *roots, *labels, "--reference", roots[1], "-o", tmp_path / "out")
     assert done.returncode == 0, done.stderr
     assert LABEL in done.stdout
-    assert all((tmp_path / "out" / name).stat().st_size for name in FILES)
+    assert len([file for file in (tmp_path / "out").iterdir() if file.stat().st_size]) == 7
     rows = list(csv.DictReader((tmp_path / "out/shifts.csv").read_text().splitlines()))
     assert ",".join(rows[0]) == "run,parameter,mean,sigma,reference,reference_sigma,shift"
     assert (rows[1]["run"], rows[1]["parameter"]) == ("'" + LABEL, "ns")

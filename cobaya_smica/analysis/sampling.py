@@ -1,31 +1,28 @@
 """Running cobaya on an analysis's band powers."""
 
-import io
-import logging
-import sys
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
 from copy import deepcopy
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
-import numpy as np
 from cobaya import mpi
 from cobaya.component import get_component_class
 from cobaya.input import update_info
-from cobaya.log import LoggedError
 from cobaya.model import get_model
 from cobaya.run import run
-from cobaya.yaml import InputImportError, InputSyntaxError, yaml_dump, yaml_load_file
+from cobaya.yaml import yaml_dump, yaml_load_file
 
 from ..data.errors import InputError, blame
 from ..data.files import fingerprint, locate, read_text, write_text
 from ..data.progress import Reporter
+from ..inference.adapter import names_in
 from ..inference.emulator import Emulator
 from ..inference.likelihood import SmicaLikelihood
+from ..inference.refit import SmicaRefit
+from .cobaya_log import Watcher, cobaya_output
 
-_PATHS = ("bandpowers", "template", "file", "covmat", "python_path")
+_PATHS = ("bandpowers", "template", "file", "covmat", "python_path", "model")
 _IGNORED = ("output", "debug", "resume", "force", "timing", "packages_path")
 
 
@@ -43,28 +40,32 @@ class CobayaFile:
                 raise InputError("a cobaya file needs a `likelihood` and a `sampler` block.")
             if info.get("post") or info.get("test"):
                 raise InputError("`post` and `test` are for cobaya-run itself. Remove them.")
-            targets = self._targets()
             for _, _, options in _components(info):
                 for key in _PATHS:
-                    if isinstance(value := options.get(key), str):
+                    if isinstance(value := options.get(key), str) and (
+                        key != "model" or value.endswith(".npz")
+                    ):
                         options[key] = self._absolute(value)
-            for name in targets:
-                info["likelihood"][name]["bandpowers"] = str(folder.absolute() / "bandpowers.fits")
-        self.targets = targets
-        info["output"] = str(self.root)
+            self.refit = next(iter(self._named("theory", SmicaRefit)), None)
+            self.targets = self._targets()
+        self._folder = folder.absolute()
+        self._connect()
+
+    def _named(self, kind: str, base: type) -> list[str]:
+        return [
+            name
+            for block, name, options in _components(self.info)
+            if block == kind
+            and "external" not in options
+            and issubclass(_class(kind, name, options), base)
+        ]
 
     def _targets(self) -> list[str]:
         """The likelihoods that take this analysis's band powers."""
-        ours = [
-            name
-            for kind, name, options in _components(self.info)
-            if kind == "likelihood"
-            and "external" not in options
-            and issubclass(_class(kind, name, self._located(options)), SmicaLikelihood)
-        ]
-        if len(ours) > 1:  # one of several may hold other data, which must not be replaced
+        ours = self._named("likelihood", SmicaLikelihood)
+        if len(ours) > 1 or self.refit:  # one may hold other data, which must not be replaced
             sources = {name: self.info["likelihood"][name].get("bandpowers") for name in ours}
-            ours = [name for name in ours if sources[name] in (None, "bandpowers.fits")]
+            ours = [name for name in ours if sources[name] is None]
         if not ours:
             raise InputError(
                 "no likelihood takes the band powers. Add cobaya_smica.SmicaLikelihood, with no "
@@ -72,9 +73,40 @@ class CobayaFile:
             )
         return ours
 
-    def _located(self, options: dict[str, Any]) -> dict[str, Any]:
-        path = options.get("python_path")
-        return options | {"python_path": path and self._absolute(path)}
+    def _connect(self) -> None:
+        self.info["output"] = str(self.root)
+        if self.refit:
+            options = self.info["theory"][self.refit]
+            options["spectra"] = str(self._folder / "spectra.fits")
+            options["model"] = options.get("model") or str(self._folder / "fit.npz")
+        for name in () if self.refit else self.targets:
+            self.info["likelihood"][name]["bandpowers"] = str(self._folder / "bandpowers.fits")
+
+    def frozen(self) -> "CobayaFile":
+        """This run as Umiltà et al. would make it: no refit, a diagonal covariance, and nuisance
+        terms free to take up what the fit's errors leave."""
+        with blame(self.path), cobaya_output():
+            dropped = set(update_info(deepcopy(self.info))["theory"][self.refit]["params"])
+        twin = deepcopy(self)
+        del twin.info["theory"][self.refit]
+        for name in self.targets:
+            options = twin.info["likelihood"][name]
+            terms = ["ps", "cib", "dust", *names_in(options.get("nuisance"), "nuisance")]
+            options |= {"covariance": "diagonal", "nuisance": list(dict.fromkeys(terms))}
+            dropped |= {options.get("prefix", "") + amplitude for amplitude in ("A_ps", "A_cib")}
+        for block in ("params", "prior"):
+            items = (twin.info.pop(block, None) or {}).items()
+            kept = {
+                k: v
+                for k, v in items
+                if not dropped & set(re.findall(r"\w+", f"{k} {_functions(v)}"))
+            }
+            twin.info |= {block: kept} if kept else {}
+        if twin.sampler == "mcmc":
+            twin.info["sampler"]["mcmc"].pop("blocking", None)
+        twin.refit, twin.root = None, self._folder / "chains_frozen" / "run"
+        twin._connect()
+        return twin
 
     def _absolute(self, value: str) -> str:
         """A path beside the cobaya file or, as cobaya has it, in the working directory."""
@@ -111,27 +143,32 @@ class CobayaFile:
         self.write()
         task = "Sampling" if self.sampler != "minimize" else "Minimising"
         reporter.progress(task, 0, None)
-        resume = self.sampler == "mcmc"
+        resume = self.sampler not in ("minimize", "evaluate")
         with (
             self.root.with_suffix(".log").open("a", encoding="utf-8") as log,
             blame(self.path),
-            cobaya_output(log, _Watcher(reporter)),
+            cobaya_output(log, Watcher(reporter)),
         ):
             _, sampler = run(deepcopy(self.info), resume=resume, force=not resume, no_mpi=True)
         reporter.progress(task, 1, 1)
-        return [t.usage() for t in sampler.model.theory.values() if isinstance(t, Emulator)]
+        return [
+            t.usage() for t in sampler.model.theory.values() if isinstance(t, Emulator | SmicaRefit)
+        ]
 
     def prediction(self, point: dict[str, float]) -> tuple[Any, Any]:
-        """The first likelihood's band powers with the errors that it uses, and its model there."""
+        """The first likelihood's band powers and its model of them, at sampled values."""
         with cobaya_output(), get_model(deepcopy(self.info)) as model:
             model.logposterior(
                 {name: point[name] for name in model.parameterization.sampled_params()}
             )
             likelihood = model.likelihood[self.targets[0]]
-            data = likelihood.data
-            if likelihood.covariance == "diagonal":
-                data = replace(data, covariance=np.diag(data.variance))
-            return data, likelihood.prediction(**model.provider.params)
+            return likelihood.observed(), likelihood.prediction(**model.provider.params)
+
+
+def _functions(entry: Any) -> str:
+    """The text of any function in an entry of the `params` or the `prior` block."""
+    values = [entry.get("value"), entry.get("derived")] if isinstance(entry, dict) else [entry]
+    return " ".join(value for value in values if isinstance(value, str))
 
 
 def _components(info: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -144,36 +181,3 @@ def _components(info: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]
 
 def _class(kind: str, name: str, options: dict[str, Any]) -> Any:
     return get_component_class(name, kind, options.get("python_path"), options.get("class"))
-
-
-class _Watcher(logging.Handler):
-    """Shows cobaya's warnings, and its convergence checks as progress."""
-
-    def __init__(self, reporter: Reporter) -> None:
-        super().__init__(logging.INFO)
-        self.reporter = reporter
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if "Convergence of means" in str(record.msg) and isinstance(record.args, tuple):
-            self.reporter.status(f"R-1 = {record.args[0]:.3f} after {record.args[1]:.0f} samples")
-        elif record.levelno == logging.WARNING and "not be normalized" not in str(record.msg):
-            self.reporter.warn(f"{record.name}: {record.getMessage()}")
-
-
-@contextmanager
-def cobaya_output(
-    log: TextIO | None = None, watcher: logging.Handler | None = None
-) -> Iterator[None]:
-    """Send cobaya's messages to `log`, or nowhere, and raise its errors as ours."""
-    root = logging.getLogger()
-    saved = root.handlers[:], root.level, sys.excepthook
-    root.handlers[:] = [watcher or logging.NullHandler()]
-    try:
-        with redirect_stdout(log or io.StringIO()):
-            yield
-    except (LoggedError, InputSyntaxError, InputImportError) as error:
-        cause = error.__context__
-        raise InputError(str(cause if isinstance(cause, InputError) else error)) from None
-    finally:
-        root.handlers[:], sys.excepthook = saved[0], saved[2]
-        root.setLevel(saved[1])

@@ -119,5 +119,6 @@ class AnalysisFile(Section):
     model: dict[str, Any] | str | None = None
     mismatch: Mismatch | None = None
     cobaya: str | None = None
+    frozen: bool = True
     reference: str | None = None
     label: str | None = None

@@ -18,7 +18,8 @@ from ..fitting.result import Fit
 from ..modelfile import load_fit, model_block, read_model, save_fit
 from ..modelfile.block import model_files
 from ..report.chains import load_run
-from ..report.summary import FILES, find_reference, write_report
+from ..report.shifts import ShiftTable
+from ..report.summary import draw_posteriors, find_reference
 from .ledger import Ledger, exclusive
 from .schema import AnalysisFile
 from .sources import Source
@@ -158,24 +159,23 @@ class Analysis:
     def _chains(self, cobaya: "CobayaFile") -> None:
         identity, inputs = cobaya.fingerprints()
         folder = cobaya.root.parent
-        if self.ledger.is_current("chains", inputs):
+        stage, title = folder.name, "Chains" if folder.name == "chains" else "Frozen chains"
+        if self.ledger.is_current(stage, inputs):
             cobaya.write()
-            self.reporter.say("Chains: unchanged")
+            self.reporter.say(f"{title}: unchanged")
             return
-        if folder.exists() and self.ledger.entry("chains").get("identity") != identity:
-            names = (self.output / f"chains.old{number}" for number in count(1))
+        if folder.exists() and self.ledger.entry(stage).get("identity") != identity:
+            names = (self.output / f"{stage}.old{number}" for number in count(1))
             aside = folder.rename(next(name for name in names if not name.exists()))
             self.reporter.say(f"The chains here are of other inputs, and are kept in {aside}")
         self.ledger.withdraw("report")
-        self.ledger.record("chains", "unfinished", [], identity=identity)
+        self.ledger.record(stage, "unfinished", [], identity=identity)
         remarks = cobaya.sample(self.reporter)
-        files = [f"chains/{file.name}" for file in sorted(folder.glob("run*.txt"))]
-        self.ledger.record("chains", inputs, files, identity=identity)
-        self.reporter.say(" ".join(["Chains: finished.", *remarks]))
+        files = [f"{stage}/{file.name}" for file in sorted(folder.glob("run*.txt"))]
+        self.ledger.record(stage, inputs, files, identity=identity)
+        self.reporter.say(" ".join([f"{title}: finished.", *remarks]))
 
     def _report(self, cobaya: "CobayaFile") -> None:
-        from ..report.shifts import ShiftTable
-
         if cobaya.sampler in ("minimize", "evaluate"):
             self.reporter.say(f"The {cobaya.sampler} sampler makes no chain to report on.")
             return
@@ -185,18 +185,29 @@ class Analysis:
         elif self.file.data.simulation:
             reference = find_reference("truth.yaml", self.output)
         run = load_run(cobaya.root, self.file.label or self.path.stem)
-        inputs = fingerprint(self.ledger.entry("chains"), reference and vars(reference), run.label)
+        tables, others = {"shifts": ShiftTable([run], reference)}, []
+        if cobaya.refit and self.file.frozen:
+            self._chains(twin := cobaya.frozen())
+            others.append(load_run(twin.root, f"{run.label}, frozen"))
+            tables["shifts_frozen"] = ShiftTable([run], others[0].as_reference())
+        inputs = fingerprint(
+            self.ledger.entry("chains"), [table.csv() for table in tables.values()]
+        )
         if not self.ledger.is_current("report", inputs):
             from ..report.spectrum_plots import bandpowers
 
             self.reporter.progress("Drawing", 0, None)
-            write_report([run], reference, self.output)
+            self.ledger.withdraw("report")
+            files = [
+                name for stem, table in tables.items() for name in table.save(self.output / stem)
+            ]
+            files += draw_posteriors(ShiftTable([run, *others], reference), self.output)
             best = run.samples.getParamSampleDict(run.samples.loglikes.argmin())
-            bandpowers(
-                *cobaya.prediction(best), "best fit, with nuisance terms", self.output / "bestfit"
-            )
-            self.ledger.record("report", inputs, [*FILES, "bestfit.pdf", "bestfit.png"])
+            label = "best fit, with nuisance terms"
+            bandpowers(*cobaya.prediction(best), label, self.output / "bestfit")
+            self.ledger.record("report", inputs, [*files, "bestfit.pdf", "bestfit.png"])
             self.reporter.progress("Drawing", 1, 1)
-        ShiftTable([run], reference).show(self.reporter)
+        for index, table in enumerate(tables.values()):
+            table.show(self.reporter, constraints=not index)
         if self._verdict:
             self.reporter.warn(self._verdict)

@@ -128,13 +128,16 @@ def report(
     burn_in: Annotated[float, typer.Option(help="The share of each MCMC chain to drop.")] = 0.3,
 ) -> None:
     """Make a triangle plot, whiskers and shift tables from chains."""
-    from ..report.summary import find_reference, load_runs, write_report
+    from ..report.shifts import ShiftTable
+    from ..report.summary import draw_posteriors, find_reference, load_runs
 
     with Terminal() as terminal:
         terminal.progress("Drawing", 0, None)
         runs = load_runs(chains, label or [], burn_in)
         against = find_reference(reference, burn_in=burn_in) if reference else None
-        table = write_report(runs, against, output, param or [])
+        table = ShiftTable(runs, against)
+        draw_posteriors(table, output, param or [])
+        table.save(output / "shifts")
         terminal.progress("Drawing", 1, 1)
         table.show(terminal)
         terminal.say(f"The results are in {output}")
@@ -190,6 +193,10 @@ def emulate(
     ] = None,
     lmax: Annotated[int, typer.Option(help="The spectrum is given below this multipole.")] = 3001,
     degree: Annotated[int, typer.Option(help="Of the polynomials.")] = 5,
+    wide: Annotated[
+        bool,
+        typer.Option("--wide", help="Add a far wider tier, for runs that stop below l = 1000."),
+    ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Train and validate an emulator of CAMB, for ΛCDM and any further parameters."""
@@ -197,7 +204,7 @@ def emulate(
 
     if output.exists() and not force:
         raise InputError(f"{output}: this would be overwritten. Choose another -o, or add --force.")
-    training = Training.parse(vary or [], settings or [], lmax=lmax, degree=degree)
+    training = Training.parse(vary or [], settings or [], lmax=lmax, degree=degree, wide=wide)
     cache = output.with_name(output.name + ".runs")
     with Terminal() as terminal:
         emulator = train(training, cache=cache, progress=terminal.progress)
@@ -206,12 +213,17 @@ def emulate(
         checks: Any = emulator.header["validation"]
         rows = [[name, *(f"{check[name]:.1e}" for check in checks)] for name in checks[0]]
         note = "chi2 is for a full sky with no noise; share is that over the chi² from the centre."
-        terminal.table("Largest errors on unseen points", [["", "core", "shell"], *rows], note)
+        terminal.table(
+            "Largest errors on unseen points",
+            [["", "core", "shell", "wide"][: len(rows[0])], *rows],
+            note,
+        )
         terminal.say(f"Use it as `cobaya_smica.Emulator: {{file: {output}}}`.")
 
 
 def main() -> None:
     os.environ.setdefault("MPLBACKEND", "agg")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are too small to gain
     try:
         app(prog_name="cobaya-smica")
     except SmicaError as error:

@@ -24,15 +24,25 @@ _ARRAYS = ("centre", "half_width", "exponents", "coefficients", "mean", "modes")
 
 def encode(derived: Mapping[str, float]) -> list[float]:
     """The `DERIVED` parameters, in forms that polynomials follow well."""
-    special = {"zrei": derived["zrei"] ** 1.5, "omegal": derived["omegal"] + derived["omegam"]}
+    special = {
+        "H0": derived["H0"],
+        "omegam": log(derived["omegam"] * derived["H0"] ** 2),
+        "zrei": derived["zrei"] ** 1.5,
+        "omegal": derived["omegal"] + derived["omegam"],
+    }
     return [special[name] if name in special else log(derived[name]) for name in DERIVED]
 
 
-def _decode(values: list[float]) -> dict[str, float]:
+def _decode(values: list[float]) -> dict[str, float] | None:
+    """None near where CAMB has no solution, and so gave no training points."""
     derived = dict(zip(DERIVED, values, strict=True))
-    zrei, total = derived.pop("zrei"), derived.pop("omegal")
+    hubble, zrei, total = derived.pop("H0"), derived.pop("zrei"), derived.pop("omegal")
+    if not 15 < hubble < 120 or zrei > 45**1.5:
+        return None
     derived = {name: exp(value) for name, value in derived.items()}
-    return derived | {"zrei": max(zrei, 0) ** (2 / 3), "omegal": total - derived["omegam"]}
+    matter = derived["omegam"] / hubble**2
+    derived.update(H0=hubble, zrei=max(zrei, 0) ** (2 / 3), omegam=matter, omegal=total - matter)
+    return derived
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +73,11 @@ class Tier:
         if not np.abs(scaled).max() <= 1 + 1e-12:
             return None
         outputs = self.monomials(scaled) @ self.coefficients
+        if (derived := _decode(outputs[: len(DERIVED)].tolist())) is None:
+            return None
         dl = outputs[len(DERIVED) :] @ self.modes
         dl += self.mean
-        return Cosmology(np.exp(dl, out=dl), _decode(outputs[: len(DERIVED)].tolist()))
+        return Cosmology(np.exp(dl, out=dl), derived)
 
     def _solve_theta(self, scaled: np.ndarray, hubble: float) -> bool:
         axis = self.box.names.index("cosmomc_theta")
@@ -74,22 +86,24 @@ class Tier:
             return False
         terms = self.monomials(scaled) * self.coefficients[:, DERIVED.index("H0")]
         series = np.bincount(self.exponents[:, axis], terms).tolist()
-        series[0] -= log(hubble)
+        series[0] -= hubble
         if sum(series) < 0 or sum(series[::2]) - sum(series[1::2]) > 0:
             return False  # no root between -1 and 1
         x = 0.0
-        for _ in range(5):  # Newton's method, on a nearly straight line
+        for _ in range(8):  # Newton's method, on a gentle curve
             value = slope = 0.0
             for term in reversed(series):
                 value, slope = value * x + term, slope * x + value
             x -= value / slope
         scaled[axis] = x
-        return True
+        return abs(value) < 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class TrainedEmulator:
     """The lensed TT spectrum and derived parameters, in an accurate core and a wide shell.
+
+    A third tier, wider still, may serve runs that use only the first peaks.
 
     Attributes
     ----------
@@ -132,8 +146,9 @@ class TrainedEmulator:
             variants.index(min(v for v in variants if v >= [lmax] and v[1] == sigma8))
         ]
         tiers = (
-            replace(tier, mean=(tier.mean + offset)[:lmax], modes=tier.modes[:, :lmax].copy())
+            replace(tier, mean=tier.mean[:lmax] + offset[:lmax], modes=tier.modes[:, :lmax].copy())
             for tier in self.tiers
+            if tier.mean.size >= lmax
         )
         return replace(self, tiers=tuple(tiers))
 

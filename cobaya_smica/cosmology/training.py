@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from math import ceil
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ..data.errors import InputError, SmicaError, suggest
 from ..data.files import atomic, fingerprint
 from ..data.progress import Progress, silent
 from .boltzmann import DERIVED, Cosmology, NoSolution, camb_defaults, run_camb
-from .domain import CORE, SHELL, Box, Ranges, coordinates
+from .domain import CORE, SHELL, WIDE, Box, Ranges, coordinates
 from .emulator import Tier, TrainedEmulator, encode
 
 # The core and the shell of some common extensions.
@@ -29,13 +30,39 @@ CORE_LIMIT = 0.1
 SHELL_LIMIT = 1e-3
 """The same in the shell, as a share of the chi² of the distance from the core's centre."""
 
-# What one power of a parameter counts towards a term's degree: ln D_l is nearly linear in some.
-_COST = (
-    ({"ombh2": 1.5, "omch2": 1.25, "cosmomc_theta": 1.25, "tau": 1.0}, 1.66),
-    ({"ombh2": 1.0, "omch2": 1.0, "cosmomc_theta": 1.0, "tau": 1.0}, 1.5),
+WIDE_LMAX = 1001
+
+
+class _Plan(NamedTuple):
+    """How a tier is fitted.
+
+    Attributes
+    ----------
+    costs, other
+        What one power of a parameter counts towards a term's degree. ln D_l is nearly linear in
+        the `other` ones.
+    threshold
+        Modes are kept if they can change the spectrum by this many cosmic-variance σ.
+    """
+
+    costs: Mapping[str, float]
+    other: float
+    points_per_term: float
+    threshold: float
+    hubble: tuple[int, int] = (5, 200)
+
+
+_PLANS = (
+    _Plan({"ombh2": 1.5, "omch2": 1.25, "cosmomc_theta": 1.25, "tau": 1.0}, 1.66, 2.7, 3e-3),
+    _Plan({"ombh2": 1.0, "omch2": 1.0, "cosmomc_theta": 1.0, "tau": 1.0}, 1.5, 2.2, 2e-2),
+    _Plan(
+        {"ombh2": 0.71, "omch2": 0.55, "cosmomc_theta": 0.62, "tau": 1.66},
+        1.66,
+        2.0,
+        2e-2,
+        (8, 130),
+    ),
 )
-_POINTS_PER_TERM = (2.7, 2.2)
-_MODE_THRESHOLD = (3e-3, 2e-2)
 
 
 @dataclass(frozen=True)
@@ -52,6 +79,8 @@ class Training:
         The spectrum is given below this multipole.
     checks
         The number of validation points in each tier.
+    wide
+        Whether to add the tier for runs that stop below l = 1000.
     """
 
     core: Ranges = field(default_factory=lambda: CORE)
@@ -60,6 +89,7 @@ class Training:
     lmax: int = 3001
     degree: int = 5
     checks: int = 40
+    wide: bool = False
 
     def __post_init__(self) -> None:
         defaults = camb_defaults()
@@ -76,7 +106,7 @@ class Training:
             raise InputError("the limits are degree 7, lmax 10,001 and 10 parameters.")
 
     @classmethod
-    def parse(cls, vary: Sequence[str], settings: Sequence[str], **options: int) -> "Training":
+    def parse(cls, vary: Sequence[str], settings: Sequence[str], **options: Any) -> "Training":
         """From the command line's ``NAME[=LOW:HIGH[:LOW:HIGH]]`` and ``NAME=VALUE``."""
         core, shell, fixed = dict(CORE), dict(SHELL), dict(cls().settings)
         for text in vary:
@@ -126,18 +156,31 @@ class _Runs:
         self.training, self.total, self.cache, self.progress = training, total, cache, progress
         self.done = 0
 
-    def __call__(self, point: Mapping[str, float], lmax: int = 0, sigma8: bool = True) -> Cosmology:
+    def fill(self, box: Box, plan: _Plan, count: int, seed: int) -> "Samples":
+        """Points of the box at which CAMB has a solution."""
+        samples: Samples = []
+        for point in box.design(3 * count, seed):
+            with suppress(NoSolution):
+                samples.append((point, self(point, plan.hubble)))
+            if len(samples) == count:
+                return samples
+        raise InputError("CAMB has no solution in most of these ranges. Narrow them.")
+
+    def __call__(
+        self,
+        point: Mapping[str, float],
+        hubble: tuple[int, int],
+        lmax: int = 0,
+        sigma8: bool = True,
+    ) -> Cosmology:
         lmax = lmax or self.training.lmax
-        arguments = {**self.training.settings, "theta_H0_range": (5, 200), **point}
+        arguments = {**self.training.settings, "theta_H0_range": hubble, **point}
         file = self.cache and self.cache / f"{fingerprint(arguments, lmax, sigma8)}.npy"
         if file and file.exists():
             derived, dl = np.split(np.load(file), [len(DERIVED)])
             result = Cosmology(dl, dict(zip(DERIVED, derived.tolist(), strict=True)))
         else:
-            try:
-                result = run_camb(arguments, lmax, sigma8=sigma8)
-            except NoSolution as error:
-                raise InputError(f"{error}. Narrow the ranges.") from None
+            result = run_camb(arguments, lmax, sigma8=sigma8)
             if file:
                 with atomic(file) as scratch:
                     np.save(scratch, np.concatenate([list(result.derived.values()), result.dl]))
@@ -152,60 +195,64 @@ def train(
     """Fit and validate an emulator. With a `cache` folder, a stopped training resumes."""
     import camb
 
-    boxes = [Box.of(training.core), Box.of(training.shell)]
+    ranges = [training.core, training.shell]
+    if training.wide:
+        ranges.append({name: WIDE.get(name, ends) for name, ends in training.shell.items()})
+    boxes, plans = [Box.of(r) for r in ranges], _PLANS[: len(ranges)]
     exponents = [
-        np.array(_exponents([cost.get(name, other) for name in training.core], training.degree))
-        for cost, other in _COST
+        np.array(
+            _exponents([p.costs.get(name, p.other) for name in training.core], training.degree)
+        )
+        for p in plans
     ]
-    counts = [ceil(len(e) * ratio) for e, ratio in zip(exponents, _POINTS_PER_TERM, strict=True)]
-    ends = [*range(1510, training.lmax, 200), training.lmax]
+    counts = [ceil(len(e) * p.points_per_term) for e, p in zip(exponents, plans, strict=True)]
+    ends = [*range(510, training.lmax, 200), training.lmax]
     variants = [[lmax, sigma8] for lmax in ends for sigma8 in (False, True)]
-    run = _Runs(training, sum(counts) + 2 * training.checks + len(variants), cache, progress)
+    total = sum(counts) + len(plans) * training.checks + len(variants)
+    run = _Runs(training, total, cache, progress)
 
     centre = boxes[0].point(np.zeros(len(training.core)))
-    spectra = [run(centre, lmax, bool(sigma8)).dl for lmax, sigma8 in variants]
+    spectra = [run(centre, plans[0].hubble, lmax, bool(sigma8)).dl for lmax, sigma8 in variants]
     offsets = np.zeros((len(variants), training.lmax))
     for offset, dl in zip(offsets, spectra, strict=True):
         offset[2 : dl.size] = np.log(dl[2:] / spectra[-1][2 : dl.size])
 
-    tiers = []
-    samples: list[tuple[Mapping[str, float], Cosmology]] = []
-    for index, box in enumerate(boxes):
-        # Some of the core's points keep the shell accurate where posteriors lie.
-        samples = samples[: len(samples) // 4]
-        samples += [(point, run(point)) for point in box.design(counts[index], seed=1 + index)]
-        tiers.append(_fit(box, exponents[index], samples, _MODE_THRESHOLD[index]))
-    checks = [
-        _validate(
-            tier, [(p, run(p)) for p in tier.box.design(training.checks, 11 + i)], spectra[-1]
-        )
-        for i, tier in enumerate(tiers)
-    ]
-    if checks[0]["chi2"] > CORE_LIMIT or checks[1]["share"] > SHELL_LIMIT:
+    tiers, checks = [], []
+    samples: Samples = []
+    for index, (box, plan) in enumerate(zip(boxes, plans, strict=True)):
+        # Some points of the tier inside keep this one accurate where posteriors lie.
+        samples = samples[: len(samples) // 4] if index < 2 else samples
+        samples += run.fill(box, plan, counts[index], seed=1 + index)
+        lmax = training.lmax if index < 2 else min(training.lmax, WIDE_LMAX)
+        tiers.append(_fit(box, exponents[index], samples, plan.threshold, lmax))
+        unseen = run.fill(box, plan, training.checks, seed=11 + index)
+        checks.append(_validate(tiers[-1], unseen, spectra[-1][:lmax]))
+    share = max(check["share"] for check in checks)
+    if checks[0]["chi2"] > CORE_LIMIT or share > SHELL_LIMIT:
         raise SmicaError(
             f"the emulator is not accurate enough: its error has a chi² of up to "
             f"{checks[0]['chi2']:.2g} in the core (limit {CORE_LIMIT}), and up to "
-            f"{checks[1]['share']:.2g} of the chi² itself in the shell (limit {SHELL_LIMIT}). "
+            f"{share:.2g} of the chi² itself in the shell (limit {SHELL_LIMIT}). "
             "Narrow the ranges, or raise the degree."
         )
     header = {
         "camb": camb.__version__,
         "settings": dict(training.settings),
         "defaults": camb_defaults(),
-        "ranges": [dict(training.core), dict(training.shell)],
+        "ranges": [dict(r) for r in ranges],
         "variants": variants,
         "validation": checks,
     }
     return TrainedEmulator(tuple(tiers), header, offsets)
 
 
-Samples = Sequence[tuple[Mapping[str, float], Cosmology]]
+Samples = list[tuple[Mapping[str, float], Cosmology]]
 
 
-def _fit(box: Box, exponents: np.ndarray, samples: Samples, threshold: float) -> Tier:
+def _fit(box: Box, exponents: np.ndarray, samples: Samples, threshold: float, lmax: int) -> Tier:
     scaled = box.scaled(np.array([coordinates(box.names, point) for point, _ in samples]))
     design = np.prod(scaled[:, None, :] ** exponents, axis=2)
-    targets = np.array([[*encode(c.derived), *np.log(c.dl[2:])] for _, c in samples])
+    targets = np.array([[*encode(c.derived), *np.log(c.dl[2:lmax])] for _, c in samples])
     derived, spectrum = np.split(np.linalg.lstsq(design, targets)[0], [len(DERIVED)], axis=1)
     mean = np.concatenate([[-np.inf] * 2, spectrum[0]])  # the first term is the constant
     spectrum[0] = 0
@@ -223,9 +270,11 @@ def _validate(tier: Tier, samples: Samples, centre: np.ndarray) -> dict[str, flo
     rows = []
     for point, true in samples:
         emulated = tier(np.array(coordinates(tier.box.names, point)), None)
-        if emulated is None:  # an optical depth that was moved to zero
+        if emulated is None:  # CAMB answers there
             continue
-        chi2, distance = (modes @ np.log(dl[2:] / true.dl[2:]) ** 2 for dl in (emulated.dl, centre))
+        chi2, distance = (
+            modes @ np.log(dl[2:] / true.dl[2 : centre.size]) ** 2 for dl in (emulated.dl, centre)
+        )
         errors = {name: abs(emulated.derived[name] - true.derived[name]) for name in DERIVED}
         rows.append({"chi2": chi2, "share": chi2 / max(distance, 100.0), **errors})
     return {name: float(max(row[name] for row in rows)) for name in rows[0]}

@@ -110,10 +110,7 @@ class BandPowers:
 
     def whitener(self, covariance: str = "diagonal") -> np.ndarray:
         """Weights (1-D) or a matrix (2-D) that give a residual unit covariance."""
-        if covariance not in COVARIANCES:
-            raise InputError(
-                f"`covariance` cannot be '{covariance}'. {suggest(str(covariance), COVARIANCES)}"
-            )
+        check_covariance(covariance)
         if covariance == "diagonal":
             return self.variance**-0.5
         try:
@@ -154,6 +151,11 @@ class BandPowers:
         rows = zip(self.field, self.ell, self.dl, self.sigma, strict=True)
         lines = [f"{field},{ell:g},{dl:.10g},{sigma:.10g}\n" for field, ell, dl, sigma in rows]
         write_text(path, "field,ell,dl,sigma\n" + "".join(lines))
+
+
+def check_covariance(kind: str) -> None:
+    if kind not in COVARIANCES:
+        raise InputError(f"`covariance` cannot be '{kind}'. {suggest(str(kind), COVARIANCES)}")
 
 
 def whiten(whitener: np.ndarray, residual: np.ndarray) -> np.ndarray:

@@ -44,6 +44,9 @@ def band_average(channel: Channel, sed: Sed) -> float:
 
 def law(channels: Sequence[Channel], sed: Sed) -> np.ndarray:
     """The amplitude of an emission in each channel, in thermodynamic units."""
+    if not any(channel.bandpass for channel in channels):
+        frequency = np.array([channel.frequency for channel in channels], dtype=float)
+        return sed(frequency) / cmb(frequency)
     return np.array([band_average(c, sed) / band_average(c, cmb) for c in channels])
 
 

@@ -8,7 +8,7 @@ from ..data.errors import InputError
 from ..data.spectra import channel_index
 from . import levels
 from .component import Component, Gauge, Neighbourhood, Pairs, Parameter
-from .guess import foreground_laws, pivot_rows, row_scale
+from .guess import foreground_laws, pivot_rows
 from .observation import Observation
 
 # Pivots change once an entry outgrows them by this factor, in units of the noise.
@@ -55,7 +55,7 @@ class Foreground(Component):
             raise InputError(f"`pivot` needs {k} channel(s), one for each dimension.")
         if not 0 <= self.held <= (0 if self.diagonal else k):
             raise InputError("`held` can be at most `dimension`, and does not go with `diagonal`.")
-        self._data, self._scale = data, row_scale(data)
+        self._data, self._scale = data, data.scale
         self._i, self._j = (np.arange(k),) * 2 if self.diagonal else np.triu_indices(k)
         self._pivots = [channel_index(channels, name) for name in self.pivot]
         law, mean = self._first_law(data), None
@@ -69,7 +69,6 @@ class Foreground(Component):
             law /= np.linalg.norm(law[pivots], axis=0)
         else:
             law = law @ self._normaliser(law, pivots)
-        size = np.linalg.norm(law / self._scale[:, None], axis=0)
         self._units = np.repeat(np.eye(len(channels)), k, axis=1)
         parameters = [
             Parameter(
@@ -78,7 +77,6 @@ class Foreground(Component):
                 prior=None if mean is None or row in pivots else _loose(mean[row, column]),
                 fixed=column >= k - self.held,
                 gauge=bool(self.held) and k > 1,
-                scale=self._scale[row] * size[column],
             )
             for row, name in enumerate(data.names)
             for column in range(k)
@@ -150,6 +148,10 @@ class Foreground(Component):
             law = law @ change
         held[(pivots, range(k)) if self.diagonal else pivots] = True
         return Gauge(law.ravel(), powers, held.ravel())
+
+    def scales(self, values: np.ndarray) -> np.ndarray:
+        law = values.reshape(-1, self.dimension) / self._scale[:, None]
+        return np.outer(self._scale, np.sqrt((law * law).sum(axis=0))).ravel()
 
     def restarts(self, values: np.ndarray, near: Neighbourhood) -> list[np.ndarray]:
         if self.held:

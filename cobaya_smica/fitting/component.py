@@ -123,6 +123,10 @@ class Component:
         """
         return Gauge(values, powers, np.zeros(values.size, dtype=bool))
 
+    def scales(self, values: np.ndarray) -> np.ndarray | None:
+        """Each parameter's `scale`, if that depends on the gauge."""
+        return None
+
     def restarts(self, values: np.ndarray, near: Neighbourhood) -> list[np.ndarray]:
         """Other values to start from, if the fit may have met a local minimum."""
         return []

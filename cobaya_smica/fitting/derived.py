@@ -52,7 +52,7 @@ def linearised(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A function of the global parameters, and the covariance of its flattened value."""
     values, covariance = fit.point.values, fit.covariance.values
-    steps = 1e-4 * np.minimum(np.sqrt(np.diag(covariance)), fit.problem.values.scale[fit.free])
+    steps = 1e-4 * np.minimum(np.sqrt(np.diag(covariance)), fit.problem.scales(values)[fit.free])
     centre = function(values)
     jacobian = np.zeros((centre.size, steps.size))
     for column, index in enumerate(np.flatnonzero(fit.free)):

@@ -5,36 +5,6 @@ import numpy as np
 from .observation import Observation
 
 
-def _bin_weights(data: Observation) -> np.ndarray:
-    """Weights that favour the bins in which every row is present and quiet."""
-    noise = data.rough_noise
-    typical = np.array([np.median(n[used]) for n, used in zip(noise.T, data.active.T, strict=True)])
-    taking_part = data.active.sum(axis=1)
-    weights = (
-        (taking_part == taking_part.max()) * np.sqrt(data.modes) / (noise / typical).max(axis=1)
-    )
-    return weights / weights.sum()
-
-
-def _per_channel(data: Observation) -> np.ndarray:
-    """The matrix that averages rows into channels."""
-    member = data.channel == np.arange(len(data.names))[:, None]
-    return member / member.sum(axis=1, keepdims=True)
-
-
-def to_channels(data: Observation, matrices: np.ndarray) -> np.ndarray:
-    if data.form != "full":
-        return matrices
-    return _per_channel(data) @ matrices @ _per_channel(data).T
-
-
-def row_scale(data: Observation) -> np.ndarray:
-    """Each channel's typical noise amplitude: the unit in which laws are compared."""
-    noise = data.rough_noise
-    variance = (_bin_weights(data) + 1e-9) @ noise
-    return np.sqrt(_per_channel(data) @ variance)
-
-
 def pivot_rows(law: np.ndarray) -> list[int]:
     """The rows that best determine the span of the columns, by greedy pivoting."""
     basis = np.linalg.qr(law)[0]
@@ -58,10 +28,10 @@ def foreground_laws(
         np.einsum("qii->qi", signal)[...] -= data.rough_noise
         if data.has_cmb:
             signal -= data.known / data.rough_inverse.sum(axis=(1, 2))[:, None, None]
-        signal = to_channels(data, signal)
-    scale = row_scale(data)
+        signal = data.to_channels(signal)
+    scale = data.scale
     signal = signal / scale / scale[:, None]
-    weights = _bin_weights(data)
+    weights = data.quiet
     strength, vectors = np.linalg.eigh(np.tensordot(weights, signal, 1))
     strength, law = np.abs(strength[::-1][:count]), vectors[:, ::-1][:, :count]
     if independent and count > 1:

@@ -231,3 +231,26 @@ class Observation:
             copies = self.spectra.splits if self.form == "full" else 1
             return copies * self.split_noise[:, self.channel]
         return self.active / np.where(self.active, np.einsum("qii->qi", self.rough_inverse), 1.0)
+
+    @cached_property
+    def quiet(self) -> np.ndarray:
+        """Weights that favour the bins in which every row is present and has little noise."""
+        noise, taking_part = self.rough_noise, self.active.sum(axis=1)
+        typical = np.exp(
+            np.log(np.where(self.active, noise, 1)).sum(axis=0) / self.active.sum(axis=0)
+        )
+        weights = np.sqrt(self.modes) / (noise / typical).max(axis=1)
+        weights *= taking_part == taking_part.max()
+        return weights / weights.sum()
+
+    @cached_property
+    def scale(self) -> np.ndarray:
+        """Each channel's typical noise amplitude: the unit in which laws are compared."""
+        variance = (self.quiet + 1e-9) @ self.rough_noise
+        return np.sqrt(variance.reshape(len(self.names), -1).mean(axis=1))
+
+    def to_channels(self, matrices: np.ndarray) -> np.ndarray:
+        """Average ``[bin, row, row]`` over each channel's rows."""
+        size = len(self.names)
+        copies = self.channel.size // size
+        return matrices.reshape(-1, size, copies, size, copies).mean(axis=(2, 4))

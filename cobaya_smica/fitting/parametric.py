@@ -11,7 +11,6 @@ from ..data.bins import power_law
 from ..data.errors import InputError
 from ..data.spectra import channel_index
 from .component import Component, Pairs, Parameter
-from .guess import row_scale
 from .observation import Observation
 from .shaped import binned_shape
 
@@ -83,7 +82,7 @@ class Source(Component):
             for name, (default, scale) in options.items()
         ]
         law = self._raw_law(np.array([p.start for p in parameters]))
-        self._pivot = int(np.abs(law / row_scale(data)).argmax())
+        self._pivot = int(np.abs(law / data.scale).argmax())
         if self.pivot is not None:
             self._pivot = channel_index(data.spectra.channels, self.pivot)
         if law[self._pivot] == 0:

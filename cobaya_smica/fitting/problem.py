@@ -107,8 +107,12 @@ class Problem:
         self.values = Parameters.of(values)
         self.powers = Parameters.of(powers, len(spectra.bins))
         self._rows = np.eye(len(spectra.channels))[data.channel]
+        self._regauge = True
         self._check()
+        own = self.values.fixed.copy()
         self._constrain(model.fixed, model.priors)
+        for part in self.parts:  # a value that the user fixes chooses the gauge
+            self.values.gauge[part.values] &= not (self.values.fixed & ~own)[part.values].any()
 
     def _gains(self) -> list[Parameter]:
         width = self.model.calibration or 0.0
@@ -183,9 +187,13 @@ class Problem:
         problem.data = data
         return problem
 
-    def holding(self, fixed: np.ndarray) -> "Problem":
-        """The same problem with further global parameters fixed, at the values of its start."""
+    def holding(self, fixed: np.ndarray, *, regauge: bool = True) -> "Problem":
+        """The same problem with further global parameters fixed, at the values of its start.
+
+        Without `regauge`, those parameters must fix every gauge.
+        """
         problem = copy(self)
+        problem._regauge = regauge
         problem.values = replace(self.values, fixed=self.values.fixed | fixed)
         return problem
 
@@ -197,6 +205,8 @@ class Problem:
 
     def gauge(self, point: Point, *, solving: bool = False) -> tuple[Point, np.ndarray]:
         """The same model in each component's chosen gauge, and which global parameters are free."""
+        if not self._regauge:
+            return point, ~self.values.fixed
         point = Point(point.values.copy(), point.powers.copy())
         held = self.values.fixed.copy()
         pinned = [table.fixed | table.constrained for table in (self.values, self.powers)]
@@ -208,6 +218,14 @@ class Problem:
                     point.values[part.values], point.powers[:, part.powers] = gauge[:2]
                     held[part.values] |= gauge.held
         return point, ~held
+
+    def scales(self, values: np.ndarray) -> np.ndarray:
+        """For each global parameter, the step over which the model stays roughly linear."""
+        scales = self.values.scale.copy()
+        for part in self.parts:
+            if (own := part.component.scales(values[part.values])) is not None:
+                scales[part.values] = own
+        return scales
 
     def response(self, values: np.ndarray) -> np.ndarray:
         """B, as ``[row, channel]``."""

@@ -3,18 +3,15 @@
 import warnings
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data.errors import FitError, InputError, blame
-from ..data.spectra import Spectra, mix_windows
-from .blind import CMB
-from .blocks import PowerFit
-from .component import Pairs
+from ..data.spectra import Spectra
+from .assessment import assess
 from .criteria import Gaussian, KullbackLeibler, LeastSquares, positive_definite
 from .defaults import complete
-from .goodness import Goodness, divergence, residual_and_dof
 from .model import Model
 from .observation import Observation
 from .problem import Point, Problem
@@ -22,12 +19,7 @@ from .result import Fit
 from .rough import first_exponent, hold_undetected, least_squares, rough_solution
 from .search import impostor, search
 from .solver import Solution, solve
-from .uncertainty import optimal_covariance, sandwich_covariance
-from .weights import estimate_exponent, linearise, smooth_point, total_matrices
-from .whitening import Whitening
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from .weights import estimate_exponent, smooth_point, total_matrices
 
 
 class BadFitWarning(UserWarning):
@@ -72,7 +64,16 @@ def _in_first_bins(model: Model, count: int) -> Model:
     )
 
 
-def fit_problem(problem: Problem) -> Fit:
+class Minimum(NamedTuple):
+    """A solution, and the criterion's name, smooth model and mask exponent that go with it."""
+
+    solution: Solution
+    criterion: str
+    smooth: Point
+    exponent: float
+
+
+def minimise(problem: Problem) -> Minimum:
     data, model = problem.data, problem.model
     criterion = _criterion(data, model)
     exponent = first_exponent(model)
@@ -94,7 +95,13 @@ def fit_problem(problem: Problem) -> Fit:
             if not last:
                 solution = search(problem, solution, descend, loose=True)
                 steps += solution.steps
-    steps += solution.steps
+    return Minimum(replace(solution, steps=steps + solution.steps), criterion, smooth, exponent)
+
+
+def fit_problem(problem: Problem) -> Fit:
+    solution, criterion, smooth, exponent = minimise(problem)
+    steps = solution.steps
+    # A degeneracy is the more useful diagnosis, so the errors come before the other checks.
     result = assess(problem, solution.state.point, criterion, smooth, exponent, steps)
     if not solution.converged:
         raise FitError(
@@ -168,59 +175,3 @@ def _positive_start(problem: Problem, solution: Solution) -> Point:
         "the model's matrices are not positive definite, so the Kullback-Leibler criterion is "
         "undefined. Check any fixed values, or use `criterion: gaussian`."
     )
-
-
-def assess(
-    problem: Problem, point: Point, criterion: str, smooth: Point, exponent: float, steps: int
-) -> Fit:
-    """The errors and the goodness of a solution, with variances taken at the model `smooth`."""
-    data = problem.data
-    point, free = problem.gauge(point)
-    total = total_matrices(problem, smooth)
-    true = Gaussian(data, total, exponent)
-    powers, reduced = linearise(problem, point, free, true.whitening)
-    chi2, dof = residual_and_dof(powers, reduced, data.count)
-    mismatch, expected = chi2 / 2, dof / 2
-    whitening, covariance = true.whitening, optimal_covariance(powers, reduced)
-    if criterion == KullbackLeibler.name:
-        if data.form == "split":
-            # Eq. 17 weights the spectra as if they had the first term of their covariance alone.
-            whitening = Whitening(whitening.transform, whitening.weight * np.sqrt(true.excess))
-            powers, reduced = linearise(problem, point, free, whitening)
-            expected = residual_and_dof(powers, reduced, data.count, true.excess)[1] / 2
-            covariance = (
-                sandwich_covariance(powers, reduced, true.excess)
-                if problem.model.split_errors
-                else optimal_covariance(powers, reduced)
-            )
-        mismatch, few_modes = divergence(data, problem.matrix(point))
-        expected = expected + few_modes
-    return Fit(
-        problem=problem,
-        point=point,
-        free=free,
-        covariance=covariance,
-        goodness=Goodness(chi2, dof, mismatch, expected),
-        criterion=criterion,
-        mask_exponent=exponent if np.ptp(data.fsky) else None,
-        steps=steps,
-        smooth=problem.gauge(smooth)[0].powers,
-        total=total,
-        window=_cmb_window(problem, point, whitening, powers),
-    )
-
-
-def _cmb_window(
-    problem: Problem, point: Point, whitening: Whitening, powers: PowerFit
-) -> "csr_array":
-    """The pairs' windows, each weighted by its share of the CMB's estimate."""
-    data, spectra = problem.data, problem.data.spectra
-    if len(spectra.windows) == 1 or (part := problem.cmb_part) is None:
-        return spectra.window
-    assert isinstance(part.component, CMB)
-    response = problem.response(point.values) * part.component.law(point.values[part.values]).T
-    a, b = np.triu_indices(spectra.rows)
-    pairs = Pairs(response[:, a], response[:, b] * np.where(a == b, 0.5, 1.0))
-    estimator = np.einsum("qp,qmp->qm", powers.basis[:, problem.cmb], powers.frame)
-    shares = np.einsum("qm,qms->qs", estimator, whitening.jacobian(pairs))
-    return mix_windows(spectra.windows, shares * spectra.present[:, a, b] / data.response[:, a, b])

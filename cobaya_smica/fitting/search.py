@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .component import Pairs
-from .guess import row_scale, to_channels
 from .problem import Part, Point, Problem
 from .solver import Solution
 from .uncertainty import invert_fisher
 
-_LOOSE = 0.02
+_LOOSE = 0.05
 
 
 def search(
@@ -45,9 +44,9 @@ def _restarts(problem: Problem, solution: Solution, loose: bool) -> list[Point]:
     if not (bad or loose):
         return []
     looseness = np.zeros(free.size)  # errors, in units of the range of linearity
-    fisher = solution.reduced.fisher
-    regular = fisher + np.diag(1e-12 * np.diag(fisher) + table.scale[free] ** -2.0 + 1e-300)
-    looseness[free] = np.sqrt(np.abs(np.diag(invert_fisher(regular)))) / table.scale[free]
+    fisher, scales = solution.reduced.fisher, problem.scales(point.values)[free]
+    regular = fisher + np.diag(1e-12 * np.diag(fisher) + scales**-2.0 + 1e-300)
+    looseness[free] = np.sqrt(np.abs(np.diag(invert_fisher(regular)))) / scales
     starts = []
     for part in problem.parts:
         pinned = (table.fixed | table.constrained)[part.values].any()
@@ -71,7 +70,7 @@ class _Near:
 
     def share(self) -> np.ndarray:
         point = self.solution.state.point
-        residual = to_channels(self.problem.data, self.problem.residual(point))
+        residual = self.problem.data.to_channels(self.problem.residual(point))
         return residual + self.part.component.matrix(*self.part.of(point))
 
     def quadratic(self, terms: Pairs) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +94,7 @@ def impostor(problem: Problem, point: Point) -> str | None:
     """The name of any source that has taken the place of a blind CMB."""
     if (cmb := problem.cmb_part) is None or problem.values.fixed[cmb.values].all():
         return None
-    weights = row_scale(problem.data) ** -2
+    weights = problem.data.scale**-2
 
     def likeness(part: Part) -> float:
         laws = part.component.law(point.values[part.values])

@@ -14,6 +14,7 @@ MAX_STEPS = 1000
 # Where two populations merge, the Fisher matrix is singular, and an undamped step promises a gain
 # even at the minimum.
 _LEAST_DAMPING = 0.03
+_MOST_DAMPING = 1e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +30,13 @@ class State:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Where the solver stopped. `remaining` is the fall in cost that it still expects."""
+    """Where the solver stopped. Its next `step` would lower the cost by `remaining`."""
 
     state: State
     free: np.ndarray
     powers: PowerFit
     reduced: Reduced
+    step: np.ndarray
     steps: int
     remaining: float
     converged: bool
@@ -86,7 +88,9 @@ class _Descent:
             same = np.array_equal(point.powers, trial.point.powers)
             state = replace(trial, point=point, powers=trial.powers if same else None)
         # Rounding can stop a descent just short of its tolerance.
-        return Solution(state, free, powers, reduced, steps, remaining, remaining < 100 * tolerance)
+        return Solution(
+            state, free, powers, reduced, step.change, steps, remaining, remaining < 100 * tolerance
+        )
 
     def advance(
         self,
@@ -108,8 +112,10 @@ class _Descent:
                 self.damping = max(self.damping / 4, _LEAST_DAMPING)
                 self.caution = max(self.caution / 2, 1.0)
             elif not ratio > 0.2:
-                self.damping = max(3 * self.damping, step.halving)
-                self.caution *= 2.5 if attempt > 1 or not step.halving else 1.0
+                if attempt < 3 and 0 < step.halving < _MOST_DAMPING:
+                    self.damping = min(max(3 * self.damping, step.halving), _MOST_DAMPING)
+                else:
+                    self.caution *= 2.5
                 if self.criterion.whitening is None and not attempt:
                     self.limit_reach(state, powers, gains)
             if ratio > 1.5 and step.gain > 3 * gains.sum():
@@ -207,7 +213,7 @@ class _Step:
     ) -> None:
         hessian, gradient = reduced.fisher, reduced.gradient
         self.point, self.free = point, free
-        metric = problem.values.scale[free] ** -2.0
+        metric = problem.scales(point.values)[free] ** -2.0
         self.lower = problem.values.lower
         diagonal = np.diag(hessian) * (caution + 1e-13) + damping * metric
         self.unit = np.where(diagonal > 0, diagonal, 1.0) ** -0.5

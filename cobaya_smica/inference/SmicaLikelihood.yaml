@@ -1,8 +1,10 @@
-# A SACC file of band powers, relative to the working directory, or example:planck_sim
+# A SACC file of band powers, relative to the working directory, or example:planck_sim.
+# Leave it out to take them from the SmicaRefit theory.
 bandpowers: null
 # diagonal: the Fisher variances at fixed global parameters. The nuisance terms take up the modes
 #   that the bands share.
-# full: the covariance with the fit's global parameters marginalised.
+# full: the covariance with the fit's global parameters marginalised. With SmicaRefit, this is
+#   the default.
 covariance: diagonal
 # Keep only the whole bands with lmin <= l < lmax.
 lmin: null

@@ -1,12 +1,15 @@
 """What our cobaya classes share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from cobaya.log import LoggedError
 
-from ..data.errors import InputError, SmicaError
+from ..data.errors import InputError, SmicaError, suggest
+
+REFIT_PRODUCT = "bandpowers_from_a_file_or_SmicaRefit"
+"""cobaya quotes this name when a likelihood has neither."""
 
 
 @contextmanager
@@ -16,6 +19,20 @@ def logged(component: Any) -> Iterator[None]:
         yield
     except SmicaError as error:
         raise LoggedError(component.log, "%s", str(error)) from None
+
+
+def check_options(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
+    """Name a misspelt option before its absence causes some other error."""
+    for name in given:
+        if name not in defaults and (hint := suggest(str(name), defaults)).startswith("Did"):
+            raise InputError(f"there is no option `{name}`. {hint}")
+
+
+def names_in(value: Any, option: str) -> list[str]:
+    names = value.replace(",", " ").split() if isinstance(value, str) else list(value or [])
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise InputError(f"`{option}` must list each item once, by name, not {value}.")
+    return names
 
 
 def check_unchanged(recorded: str | None, current: str, what: str) -> None:

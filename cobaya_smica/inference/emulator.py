@@ -40,7 +40,7 @@ class Emulator(Theory):
         }
 
     def initialize(self) -> None:
-        self.points = self.camb_calls = 0
+        self.points = self.camb_calls = self.unsolved = 0
         self._label = f"the emulator {self.file}" if self.file else "the shipped emulator"
         with logged(self), blame(self._label):
             self._trained = TrainedEmulator.load(self.file)
@@ -111,15 +111,17 @@ class Emulator(Theory):
         return True
 
     def _call_camb(self, point: dict[str, float]) -> Cosmology | None:
+        settings = self._trained.header["settings"] | {"theta_H0_range": self._hubble_range}
+        try:
+            result = run_camb(settings | point, max(self._lmax, 30), sigma8=self._sigma8)
+        except NoSolution as error:  # no likelihood there, as with the camb theory
+            self.log.debug("%s", error)
+            self.unsolved += 1
+            return None
         self.camb_calls += 1
         if self.camb_calls in (10, 100, 1000):
             self.log.warning("%s Wider ranges in `cobaya-smica emulate` would help.", self.usage())
-        settings = self._trained.header["settings"] | {"theta_H0_range": self._hubble_range}
-        try:
-            return run_camb(settings | point, max(self._lmax, 30), sigma8=self._sigma8)
-        except NoSolution as error:  # no likelihood there, as with the camb theory
-            self.log.debug("%s", error)
-            return None
+        return result
 
     def get_param(self, p: str) -> float:
         return self.current_state["cosmology"][self._camb_name(p)]
@@ -134,7 +136,9 @@ class Emulator(Theory):
         return {"ell": self._ell, "tt": tt}
 
     def usage(self) -> str:
-        return f"CAMB was called for {self.camb_calls} of {self.points} points."
+        calls = self.camb_calls + self.unsolved
+        quick = f", and found no model at {self.unsolved} of them" if self.unsolved else ""
+        return f"CAMB was called for {calls} of {self.points} points{quick}."
 
     def close(self, *args: Any) -> None:
         self.log.info("%s", self.usage())

@@ -26,8 +26,8 @@ class _Posterior:
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        self.ours = [like for like in model.likelihood.values() if hasattr(like, "residual")]
-        self.others = [like for like in model.likelihood.values() if like not in self.ours]
+        self.ours = [like for like in model.likelihood.values() if hasattr(like, "refitted")]
+        self.others = [x for x in model.likelihood.values() if x not in self.ours or x.refitted]
         infos = model.parameterization.sampled_params_info()
         self.names = list(infos)
         priors, references = model.prior.pdf, model.prior.ref_pdf
@@ -65,7 +65,7 @@ class _Posterior:
         moved = [self(point + step) for step in steps[::-1]][::-1]
         jacobian = np.array([r - residual for r, _ in moved]).T / h
         once = np.array([value for _, value in moved]) - rest
-        # Without other likelihoods the rest is the prior, which needs no theory.
+        # Without other likelihoods or a refit, the rest is the prior, which needs no theory.
         cost = (lambda x: self(x)[1]) if self.others else self.prior_cost
         base = cost(point)
         single = np.array([cost(point + step) for step in steps]) - base

@@ -1,17 +1,18 @@
 """The likelihood of SMICA band powers."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from cobaya.likelihood import Likelihood
 
 from .. import __version__
-from ..data.bandpowers import BandPowers, whiten
-from ..data.errors import InputError, blame, suggest
-from ..data.files import fingerprint
+from ..data.bandpowers import BandPowers, check_covariance, whiten
+from ..data.errors import InputError, blame
+from ..data.files import fingerprint, locate
 from ..data.template import read_template
-from .adapter import check_unchanged, logged, supplier
+from .adapter import REFIT_PRODUCT, check_options, check_unchanged, logged, names_in, supplier
 from .fisher import offer_fisher_proposal
 from .nuisance import TERMS, NuisanceTerm
 
@@ -24,33 +25,30 @@ _Y_CAL = {
 
 
 def _terms(nuisance: Any) -> list[str]:
-    if isinstance(nuisance, str):
-        nuisance = nuisance.replace(",", " ").split()
-    names = list(nuisance or [])
-    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-        raise InputError(f"`nuisance` must list each term once, by name, not {nuisance}.")
-    return names
+    return names_in(nuisance, "nuisance")
 
 
-def _load(options: Mapping[str, Any]) -> tuple[BandPowers, str]:
-    """The band powers within the cuts, and a fingerprint of all that was read."""
-    source = options["bandpowers"]
-    if source is None:
-        raise InputError("give `bandpowers`: the bandpowers.fits of a fit, or example:planck_sim.")
+def _load(options: Mapping[str, Any]) -> tuple[BandPowers | None, str]:
+    """The file's band powers within the cuts, if there is one, and a fingerprint of the files."""
     for cut in ("lmin", "lmax"):
         if not isinstance(options[cut], int | float | None):
             raise InputError(f"`{cut}` must be a number, not '{options[cut]}'.")
-    with blame(source):
-        bandpowers = BandPowers.load(source).cut(options["lmin"], options["lmax"])
-        bandpowers.whitener(options["covariance"])
-    parts: list[object] = [bandpowers.fingerprint()]
+    check_covariance(options["covariance"])
     if ("template" in _terms(options["nuisance"])) != (options["template"] is not None):
         raise InputError(
             "the `template` option and `template` in `nuisance` go together. Give both."
         )
-    if options["template"] is not None:
-        parts.append(read_template(options["template"], bandpowers.ell, bandpowers.reach))
-    return bandpowers, fingerprint(*parts)
+    bandpowers, parts = None, []
+    if (source := options["bandpowers"]) is not None:
+        with blame(source):
+            bandpowers = BandPowers.load(source).cut(options["lmin"], options["lmax"])
+            bandpowers.whitener(options["covariance"])
+        parts.append(bandpowers.fingerprint())
+    if (template := options["template"]) is not None:
+        if bandpowers is not None:
+            read_template(template, bandpowers.ell, bandpowers.reach)
+        parts.append(fingerprint(locate(template, "template")))
+    return bandpowers, fingerprint(parts)
 
 
 class SmicaLikelihood(Likelihood):
@@ -75,9 +73,9 @@ class SmicaLikelihood(Likelihood):
     @classmethod
     def get_modified_defaults(cls, defaults: dict, input_options: Mapping = {}) -> dict:
         # This runs before cobaya touches the output, so bad input costs no chain.
-        for name in input_options:
-            if (hint := suggest(str(name), defaults)).startswith("Did") and name not in defaults:
-                raise InputError(f"there is no option `{name}`. {hint}")
+        check_options(input_options, defaults)
+        if input_options.get("bandpowers") is None:
+            defaults = defaults | {"covariance": "full"}
         options = {**defaults, **input_options}
         params = {"y_cal": _Y_CAL} if options["y_cal"] else {}
         for name in _terms(options["nuisance"]):
@@ -90,11 +88,16 @@ class SmicaLikelihood(Likelihood):
 
     def initialize(self) -> None:
         with logged(self):
-            self.data, current = _load(vars(self))
-            check_unchanged(self.fingerprint, current, f"{self.bandpowers} (or the template)")
+            data, current = _load(vars(self))
+            check_unchanged(
+                self.fingerprint, current, f"{self.bandpowers or 'the data'} or the template"
+            )
         self.prefix = self.prefix or ""
-        self._whitener = self.data.whitener(self.covariance)
-        self._fields = {field.lower(): self.data.field == field for field in set(self.data.field)}
+        self.refitted = data is None
+        self._fields: dict[str, np.ndarray] = {}
+        if data is not None:
+            self._adopt(data)
+            self._whitener = data.whitener(self.covariance)
         self._products = [
             f"{self.get_name()}.{name}" if name in TERMS else name for name in _terms(self.nuisance)
         ]
@@ -103,6 +106,10 @@ class SmicaLikelihood(Likelihood):
                 "With no nuisance terms, the diagonal covariance ignores the errors that the bands "
                 "share, which can bias parameters by many σ. Use `covariance: full`, or add terms."
             )
+
+    def _adopt(self, data: BandPowers) -> None:
+        self.data = data
+        self._fields = {field.lower(): data.field == field for field in set(data.field)}
 
     def get_helper_theories(self) -> dict[str, NuisanceTerm]:
         helpers = {}
@@ -117,15 +124,49 @@ class SmicaLikelihood(Likelihood):
         return [self.prefix + "y_cal"]
 
     def get_requirements(self) -> dict[str, Any]:
-        lmax, ell = self.data.reach - 1, self.data.ell
+        # A refit's bands are unknown until cobaya has found the theory.
+        lmax, ell = (self.data.reach - 1, self.data.ell) if self._fields else (2, np.zeros(1))
         request = {"lmax": lmax, "span": (float(ell.min()), float(ell.max()))}
-        return {"Cl": dict.fromkeys(self._fields, lmax)} | dict.fromkeys(self._products, request)
+        needs = {"Cl": dict.fromkeys(self._fields or ["tt"], lmax)} | dict.fromkeys(
+            self._products, request
+        )
+        if self.refitted:
+            options = {name: getattr(self, name) for name in ("lmin", "lmax", "covariance")}
+            needs[REFIT_PRODUCT] = options | {"for": self.get_name()}
+        return needs
 
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
+        if not self._fields:
+            refit = provider.requirement_providers[REFIT_PRODUCT]
+            with logged(self):
+                self._adopt(refit.bandpowers.cut(self.lmin, self.lmax))
+            provider.model.add_requirements({})  # asks every component again, and returns here
+            self._note_shared_directions(refit, provider.model)
+            return
         self._get_cl = provider.get_Cl
         self._terms = [supplier(provider, product) for product in self._products]
+        if self.refitted:
+            self._bands = supplier(provider, REFIT_PRODUCT)
         offer_fisher_proposal(provider.model)
+
+    def _note_shared_directions(self, theory: Any, model: Any) -> None:
+        """Say so if a nuisance amplitude and parameters of the refit are sampled along one mode."""
+        sampled, bands = model.parameterization.sampled_params(), theory.bandpowers
+        for product in self._products:
+            term = model.provider.requirement_providers[product]
+            if not isinstance(term, NuisanceTerm) or not theory.refit.names:
+                continue
+            for name, dl in term.slopes().items():
+                shape = bands.binned(np.pad(dl, (0, max(0, bands.reach - dl.size)), mode="edge"))
+                twins = [twin for twin in theory.refit.mimics(shape) if twin in sampled]
+                if name in sampled and twins:
+                    self.mpi_warning(
+                        "%s and %s are sampled along one direction. The data measure only their "
+                        "sum, and their priors share it out. Fix one of them, or drop the term.",
+                        name,
+                        ", ".join(twins),
+                    )
 
     def get_version(self) -> str:
         return __version__
@@ -143,12 +184,22 @@ class SmicaLikelihood(Likelihood):
         return predicted / params.get(self.prefix + "y_cal", 1.0) ** 2
 
     def residual(self, **params: float) -> np.ndarray:
-        """The vector whose squared length is the chi²."""
-        return whiten(self._whitener, self.data.dl - self.prediction(**params))
+        """The vector whose squared length is the chi² of the band powers."""
+        predicted = self.prediction(**params)
+        if self.refitted:
+            return self._bands().residual(predicted)
+        return whiten(self._whitener, self.data.dl - predicted)
+
+    def observed(self) -> BandPowers:
+        """The band powers at the current point, with the errors that are independent between them."""
+        data = self.data
+        if self.refitted:
+            data = replace(data, dl=self._bands().dl, variance=self._bands().weight ** -2)
+        return replace(data, covariance=np.diag(data.variance))
 
     def logp(self, _derived: dict | None = None, **params: float) -> float:
         residual = self.residual(**params)
-        chi2 = float(residual @ residual)
+        chi2 = float(residual @ residual) + (self._bands().chi2 if self.refitted else 0.0)
         if chi2 != chi2:
             with logged(self):
                 raise InputError(f"the theory or a nuisance term is NaN at {self.provider.params}.")

@@ -41,6 +41,7 @@ class NuisanceTerm(HelperTheory):
         super().must_provide(**requirements)
         if request := requirements.get(self.get_name()):
             self.ell = np.arange(max(self.ell.size, request["lmax"] + 1))
+            self._span = request["span"]
 
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
@@ -51,6 +52,18 @@ class NuisanceTerm(HelperTheory):
                     f"nothing. Add `{self.get_name()}` to a likelihood's `nuisance`, or remove it."
                 )
             self.prepare()
+
+    def slopes(self) -> dict[str, np.ndarray]:
+        """What a unit of each amplitude adds, with any other parameter at its default value."""
+        params = self.get_defaults().get("params", {})
+        values = {
+            n: p.get("value", 0.0) if isinstance(p, dict) else p or 0.0 for n, p in params.items()
+        }
+        base = self.dl(**values)
+        changes = {
+            self.prefix + n: self.dl(**values | {n: v + 1}) - base for n, v in values.items()
+        }
+        return {name: change for name, change in changes.items() if change.any()}
 
     def calculate(self, state: dict, want_derived: bool = True, **values: float) -> None:
         if self.prefix:
@@ -95,13 +108,10 @@ class ResidualTemplate(NuisanceTerm):
 
     template: str | None
 
-    def must_provide(self, **requirements: Any) -> None:
-        super().must_provide(**requirements)
-        if request := requirements.get(self.get_name()):
-            with logged(self):
-                if self.template is None:
-                    raise InputError("give `template`: the path of a table of l and D_l in µK².")
-                self._shape = read_template(self.template, np.array(request["span"]), self.ell.size)
+    def prepare(self) -> None:
+        if self.template is None:
+            raise InputError("give `template`: the path of a table of l and D_l in µK².")
+        self._shape = read_template(self.template, np.array(self._span), self.ell.size)
 
     def dl(self, **params: float) -> np.ndarray:
         return params["A_template"] * self._shape

@@ -101,8 +101,8 @@ class ShiftTable:
     def notes(self, text: Callable[[str], str] = str) -> str:
         return "; ".join(f"{text(run.label)}: {run.convergence()}" for run in self.runs) + "."
 
-    def show(self, reporter: Reporter) -> None:
-        for title, rows in self.grids():
+    def show(self, reporter: Reporter, *, constraints: bool = True) -> None:
+        for title, rows in self.grids()[0 if constraints else 1 :]:
             reporter.table(title, rows, self.notes())
         for run in self.runs:
             if (run.r_minus_1 or 0) >= CONVERGED:
@@ -142,9 +142,12 @@ class ShiftTable:
             parts.append("\n".join(lines) + "\n")
         return "\n".join(parts)
 
-    def save(self, folder: Path) -> None:
-        for suffix, text in (("csv", self.csv()), ("md", self.markdown()), ("tex", self.latex())):
-            write_text(folder / f"shifts.{suffix}", text)
+    def save(self, stem: Path) -> list[str]:
+        """Write `stem`.csv, .md and .tex, and return their names."""
+        texts = {"csv": self.csv(), "md": self.markdown(), "tex": self.latex()}
+        for suffix, text in texts.items():
+            write_text(f"{stem}.{suffix}", text)
+        return [f"{stem.name}.{suffix}" for suffix in texts]
 
 
 def csv_text(text: str) -> str:

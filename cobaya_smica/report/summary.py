@@ -10,16 +10,6 @@ from ..data.errors import InputError, suggest
 from .chains import BURN_IN, Run, load_run
 from .shifts import ShiftTable
 
-FILES = (
-    "shifts.csv",
-    "shifts.md",
-    "shifts.tex",
-    "triangle.pdf",
-    "triangle.png",
-    "whiskers.pdf",
-    "whiskers.png",
-)
-
 
 def find_reference(name: str, folder: Path = Path(), burn_in: float = BURN_IN) -> Reference:
     """A built-in reference, a YAML file of values, or other chains."""
@@ -49,17 +39,13 @@ def load_runs(roots: Sequence[Path], labels: Sequence[str], burn_in: float) -> l
     return runs
 
 
-def write_report(
-    runs: Sequence[Run], reference: Reference | None, folder: Path, parameters: Sequence[str] = ()
-) -> ShiftTable:
-    """Write the `FILES`. `parameters` chooses those of the triangle plot."""
+def draw_posteriors(table: ShiftTable, folder: Path, parameters: Sequence[str] = ()) -> list[str]:
+    """Draw the triangle (of `parameters`, if given) and the whiskers, and name the files."""
     from .posterior_plots import triangle, whiskers
 
-    known = list(dict.fromkeys(name for run in runs for name in run.columns))
+    known = list(dict.fromkeys(name for run in table.runs for name in run.columns))
     for name in set(parameters) - set(known):
         raise InputError(f"the chains have no parameter '{name}'. {suggest(name, known)}")
-    table = ShiftTable(runs, reference)
-    table.save(folder)
-    triangle(runs, reference, folder / "triangle", parameters)
+    triangle(table.runs, table.reference, folder / "triangle", parameters)
     whiskers(table, folder / "whiskers")
-    return table
+    return [f"{stem}.{suffix}" for stem in ("triangle", "whiskers") for suffix in ("pdf", "png")]

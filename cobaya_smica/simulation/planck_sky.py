@@ -42,7 +42,8 @@ def foregrounds(
     def shape(index: float, pivot: float = 3000.0) -> np.ndarray:
         return power_law(ell, index, pivot)[:, None, None]
 
-    dust = emission.modified_blackbody(np.array(FREQUENCIES), 1.6, 19.4) / _UNIT
+    nominal = np.array(FREQUENCIES)
+    dust = emission.modified_blackbody(nominal, 1.6, 19.4) / emission.cmb(nominal)
     dust = (dust / dust[FREQUENCIES.index(217)])[keep]
     coherence = _COHERENCE[np.ix_(keep, keep)] if decorrelated else 1.0
     return {

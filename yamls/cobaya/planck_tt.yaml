@@ -2,7 +2,6 @@
 
 likelihood:
   cobaya_smica.SmicaLikelihood:
-    bandpowers: bandpowers.fits
     nuisance: [ps, cib, dust]
 
 theory:

@@ -1,0 +1,47 @@
+"""Keeping cobaya's output off the terminal, and its errors in our form."""
+
+import io
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import TextIO
+
+from cobaya.log import LoggedError
+from cobaya.yaml import InputImportError, InputSyntaxError
+
+from ..data.errors import InputError
+from ..data.progress import Reporter
+
+
+class Watcher(logging.Handler):
+    """Shows cobaya's warnings, and its convergence checks as progress."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        super().__init__(logging.INFO)
+        self.reporter = reporter
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if "Convergence of means" in str(record.msg) and isinstance(record.args, tuple):
+            self.reporter.status(f"R-1 = {record.args[0]:.3f} after {record.args[1]:.0f} samples")
+        elif record.levelno == logging.WARNING and "not be normalized" not in str(record.msg):
+            self.reporter.warn(f"{record.name}: {record.getMessage()}")
+
+
+@contextmanager
+def cobaya_output(
+    log: TextIO | None = None, watcher: logging.Handler | None = None
+) -> Iterator[None]:
+    """Send cobaya's messages to `log`, or nowhere, and raise its errors as ours."""
+    root = logging.getLogger()
+    saved = root.handlers[:], root.level, sys.excepthook
+    root.handlers[:] = [watcher or logging.NullHandler()]
+    try:
+        with redirect_stdout(log or io.StringIO()):
+            yield
+    except (LoggedError, InputSyntaxError, InputImportError) as error:
+        cause = error.__context__
+        raise InputError(str(cause if isinstance(cause, InputError) else error)) from None
+    finally:
+        root.handlers[:], sys.excepthook = saved[0], saved[2]
+        root.setLevel(saved[1])

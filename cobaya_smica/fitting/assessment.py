@@ -1,0 +1,76 @@
+"""From a solution to a `Fit`: its errors, its goodness and its windows."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..data.spectra import mix_windows
+from .blind import CMB
+from .blocks import PowerFit
+from .component import Pairs
+from .criteria import Gaussian, KullbackLeibler
+from .goodness import Goodness, divergence, residual_and_dof
+from .problem import Point, Problem
+from .result import Fit
+from .uncertainty import optimal_covariance, sandwich_covariance
+from .weights import linearise, total_matrices
+from .whitening import Whitening
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+def assess(
+    problem: Problem, point: Point, criterion: str, smooth: Point, exponent: float, steps: int
+) -> Fit:
+    """The errors and the goodness of a solution, with variances taken at the model `smooth`."""
+    data = problem.data
+    point, free = problem.gauge(point)
+    total = total_matrices(problem, smooth)
+    true = Gaussian(data, total, exponent)
+    powers, reduced = linearise(problem, point, free, true.whitening)
+    chi2, dof = residual_and_dof(powers, reduced, data.count)
+    mismatch, expected = chi2 / 2, dof / 2
+    whitening, covariance = true.whitening, optimal_covariance(powers, reduced)
+    if criterion == KullbackLeibler.name:
+        if data.form == "split":
+            # Eq. 17 weights the spectra as if they had the first term of their covariance alone.
+            whitening = Whitening(whitening.transform, whitening.weight * np.sqrt(true.excess))
+            powers, reduced = linearise(problem, point, free, whitening)
+            expected = residual_and_dof(powers, reduced, data.count, true.excess)[1] / 2
+            covariance = (
+                sandwich_covariance(powers, reduced, true.excess)
+                if problem.model.split_errors
+                else optimal_covariance(powers, reduced)
+            )
+        mismatch, few_modes = divergence(data, problem.matrix(point))
+        expected = expected + few_modes
+    return Fit(
+        problem=problem,
+        point=point,
+        free=free,
+        covariance=covariance,
+        goodness=Goodness(chi2, dof, mismatch, expected),
+        criterion=criterion,
+        mask_exponent=exponent if np.ptp(data.fsky) else None,
+        steps=steps,
+        smooth=problem.gauge(smooth)[0].powers,
+        total=total,
+        window=_cmb_window(problem, point, whitening, powers),
+    )
+
+
+def _cmb_window(
+    problem: Problem, point: Point, whitening: Whitening, powers: PowerFit
+) -> "csr_array":
+    """The pairs' windows, each weighted by its share of the CMB's estimate."""
+    data, spectra = problem.data, problem.data.spectra
+    if len(spectra.windows) == 1 or (part := problem.cmb_part) is None:
+        return spectra.window
+    assert isinstance(part.component, CMB)
+    response = problem.response(point.values) * part.component.law(point.values[part.values]).T
+    a, b = np.triu_indices(spectra.rows)
+    pairs = Pairs(response[:, a], response[:, b] * np.where(a == b, 0.5, 1.0))
+    estimator = np.einsum("qp,qmp->qm", powers.basis[:, problem.cmb], powers.frame)
+    shares = np.einsum("qm,qms->qs", estimator, whitening.jacobian(pairs))
+    return mix_windows(spectra.windows, shares * spectra.present[:, a, b] / data.response[:, a, b])

@@ -1,0 +1,174 @@
+"""The fit repeated with some global parameters given, as a sampler needs it.
+
+Under the Gaussian criterion, the chi² of all the spectra splits into its minimum over the powers
+and the other global parameters, and the chi² of the CMB's band powers about that minimum.
+"""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.errors import FitError, InputError, suggest
+from .component import dense
+from .criteria import Gaussian
+from .problem import Point
+from .result import Fit
+from .solver import solve
+from .weights import linearise
+
+# Below this expected gain, the last step is taken on the linearised model.
+_TOLERANCE = 0.2
+_MAX_STEPS = 60
+
+
+class Refitted(NamedTuple):
+    """The CMB's band powers, with the covariance ``diag(variance) + shared @ shared.T``.
+
+    Attributes
+    ----------
+    chi2
+        The minimum, with the model's priors.
+    values, spread
+        Every global parameter, and a square root of the refitted ones' covariance.
+    """
+
+    chi2: float
+    dl: np.ndarray
+    variance: np.ndarray
+    shared: np.ndarray
+    values: np.ndarray
+    spread: np.ndarray
+
+
+class Refit:
+    """Refits about one solution. The result is a function of the given values alone."""
+
+    def __init__(self, fit: Fit, patterns: Sequence[str]) -> None:
+        if not fit.has_bandpowers or fit.criterion != Gaussian.name:
+            raise InputError("a refit needs a free CMB, and the Gaussian criterion.")
+        self.fit, table = fit, fit.problem.values
+        self.sampled = np.zeros(fit.free.size, dtype=bool)
+        for pattern in patterns:
+            self.sampled |= self._matches(pattern)
+        self.names = [
+            name for name, chosen in zip(table.names, self.sampled, strict=True) if chosen
+        ]
+        self.problem = fit.problem.holding(self.sampled | ~fit.free, regauge=False)
+        self.criterion = Gaussian(fit.problem.data, fit.total, fit.mask_exponent or 0.0)
+        # How the other parameters follow the sampled ones, to first order
+        given, covariance = self.sampled[fit.free], fit.covariance.values
+        self.sigma = np.sqrt(np.diag(covariance))[given]
+        correlation = covariance[given][:, given] / np.outer(self.sigma, self.sigma)
+        self._slope = np.zeros((fit.free.size, given.sum()))
+        self._slope[fit.free] = (
+            covariance[:, given] / self.sigma @ np.linalg.inv(correlation) / self.sigma
+        )
+        self.conditional_sigma = self.sigma / np.sqrt(np.diag(np.linalg.inv(correlation)))
+        self._centre = fit.point.values[self.sampled]
+
+    def _matches(self, pattern: str) -> np.ndarray:
+        table = self.fit.problem.values
+        named = np.array([fnmatchcase(name, pattern) for name in table.names], dtype=bool)
+        usable = self.fit.free & ~table.gauge
+        if (named & usable).any():
+            return named & usable
+        if (named & table.gauge & self.fit.free).any():
+            raise InputError(
+                f"`{pattern}` depends on an arbitrary rotation or mixing within its component. Fix "
+                "one of that component's parameters in the model, or sample others."
+            )
+        state = "is held by the model" if named.any() else "is not a global parameter of the model"
+        choices = np.array(table.names)[usable].tolist()
+        raise InputError(
+            f"`{pattern}` {state}, so it cannot be sampled. {suggest(pattern, choices)}"
+        )
+
+    def __call__(self, given: np.ndarray) -> Refitted:
+        problem, fit, cmb = self.problem, self.fit, self.problem.cmb
+        values = np.maximum(
+            fit.point.values + self._slope @ (given - self._centre), problem.values.lower
+        )
+        values[self.sampled] = given
+        start = Point(values, fit.point.powers)
+        try:
+            solution = solve(
+                problem,
+                self.criterion,
+                start,
+                tolerance=_TOLERANCE,
+                max_steps=_MAX_STEPS,
+                bounds=False,
+            )
+            fisher = solution.reduced.fisher
+            scale = np.diag(fisher) ** -0.5
+            spread = (
+                scale[:, None]
+                * np.linalg.inv(np.linalg.cholesky(fisher * scale * scale[:, None])).T
+            )
+        except np.linalg.LinAlgError:
+            raise FitError("the refit is degenerate") from None
+        state, coupling = solution.state, solution.reduced.coupling[:, cmb]
+        if not (solution.remaining < 10 * _TOLERANCE and solution.powers.pivot.min() > 1e-6):
+            raise FitError("the refit did not converge")
+        values = state.point.values.copy()
+        values[solution.free] += solution.step
+        # `Problem` leaves out the priors of what it holds.
+        table = fit.problem.values
+        prior = table.precision[self.sampled] @ (given - table.mean[self.sampled]) ** 2
+        return Refitted(
+            state.cost - solution.remaining + prior,
+            state.point.powers[:, cmb] - coupling @ solution.step,
+            np.einsum("qp,qp->q", *[solution.powers.basis[:, cmb]] * 2),
+            coupling @ spread,
+            values,
+            spread,
+        )
+
+    def ranges(self) -> np.ndarray:
+        """``[parameter, 2]``: round limits, far wider than the posterior and not taken from it."""
+        problem, point = self.fit.problem, self.fit.point
+        table, data = problem.values, problem.data
+        if not self.names:
+            return np.zeros((0, 2))
+        # No term can outshine the maps, and a nonlinear parameter has a natural scale.
+        power = np.sqrt(np.einsum("qii->qi", data.rough))
+        effect = np.abs(dense(problem.derivatives(point, self.sampled)))
+        effect = effect * (data.present / power[:, :, None] / power[:, None, :])[:, None]
+        scales, precision = table.scale[self.sampled], table.precision[self.sampled]
+        width = np.where(np.isfinite(scales), 5 * scales, 10 / effect.max(axis=(0, 2, 3)))
+        centre = np.where(np.isfinite(scales), table.start[self.sampled], 0.0)
+        stated = precision > 0
+        centre[stated], width[stated] = (
+            table.mean[self.sampled][stated],
+            10 / precision[stated] ** 0.5,
+        )
+        while np.any(tight := np.abs(self._centre - centre) + 8 * self.sigma > width):
+            width[tight] *= 10
+        unit = 10 ** np.floor(np.log10(width))
+        low, high = (
+            np.floor((centre - width) / unit + 1e-6),
+            np.ceil((centre + width) / unit - 1e-6),
+        )
+        return np.column_stack([np.maximum(low * unit, table.lower[self.sampled]), high * unit])
+
+    def mimics(self, shape: np.ndarray) -> list[str]:
+        """The sampled parameters that can add `shape` to the CMB while no spectrum changes."""
+        fit = self.fit
+        _, reduced = linearise(fit.problem, fit.point, fit.free, self.criterion.whitening)
+        root = np.linalg.cholesky(
+            fit.covariance.values / np.outer(*[np.diag(fit.covariance.values) ** 0.5] * 2)
+        )
+        root *= np.diag(fit.covariance.values)[:, None] ** 0.5
+        seen = reduced.across.reshape(-1, len(root)) @ root
+        strength, axes = np.linalg.eigh(seen.T @ seen)
+        unseen = root @ axes[:, strength < 1e-4]
+        weight = fit.bandpowers.variance**-0.5
+        moves = weight[:, None] * reduced.coupling[:, fit.problem.cmb] @ unseen
+        mix = np.linalg.lstsq(moves, weight * shape, rcond=1e-6)[0]
+        if np.sum((moves @ mix - weight * shape) ** 2) > 1e-3 * np.sum((weight * shape) ** 2):
+            return []
+        size = np.abs(unseen @ mix) / np.sqrt(np.diag(fit.covariance.values))
+        involved = (size > 0.05 * size.max())[self.sampled[fit.free]]
+        return [name for name, moved in zip(self.names, involved, strict=True) if moved]

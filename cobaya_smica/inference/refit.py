@@ -1,0 +1,241 @@
+"""The theory that re-runs the spectral fit inside a chain."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from cobaya.theory import Theory
+from threadpoolctl import ThreadpoolController
+
+from ..data.bandpowers import BandPowers
+from ..data.errors import FitError, InputError
+from ..data.files import fingerprint
+from ..data.spectra import Spectra
+from ..fitting.procedure import fit_problem, prepare
+from ..fitting.refit import Refit, Refitted
+from ..fitting.shaped import FreeMatrix
+from ..modelfile import load_fit, model_block, read_model
+from ..modelfile.block import model_files
+from .adapter import REFIT_PRODUCT, check_options, check_unchanged, logged, names_in
+
+MISMATCH = "smica_mismatch"
+# cobaya refuses a theory with no parameters, so with nothing sampled it gets this constant.
+_PLACEHOLDER = "smica_refit"
+
+_prepared: dict[str, Refit] = {}
+
+
+class Bands(NamedTuple):
+    """Refitted band powers, in the form that makes a likelihood's evaluation cheap.
+
+    The chi² of a prediction is `chi2` plus the squared length of `residual`.
+    """
+
+    chi2: float
+    dl: np.ndarray
+    weight: np.ndarray
+    shared: np.ndarray
+    gain: np.ndarray
+
+    def residual(self, predicted: np.ndarray) -> np.ndarray:
+        scaled = self.weight * (self.dl - predicted)
+        amplitudes = self.gain @ scaled  # of the shared modes, by Woodbury's identity
+        return np.concatenate([scaled - self.shared @ amplitudes, amplitudes])
+
+
+def _prepare(options: Mapping[str, Any]) -> tuple[Refit, str]:
+    """The stand-alone fit, ready for refits, and a fingerprint of its inputs."""
+    source, block = options["spectra"], options["model"]
+    saved = load_fit(block) if isinstance(block, str) and block.endswith(".npz") else None
+    if source is None and saved is None:
+        raise InputError("give `spectra`: the spectra.fits of a run, or example:planck_sim.")
+    spectra = saved.spectra if saved and source is None else Spectra.load(source)
+    model = replace(saved.model if saved else read_model(block), criterion="gaussian")
+    digest = fingerprint(spectra.fingerprint(), model_block(model), *model_files(model))
+    patterns = names_in(options["sample"], "sample")
+    if (key := json.dumps([digest, patterns])) not in _prepared:  # cobaya asks more than once
+        _prepared.clear()
+        _prepared[key] = Refit(fit_problem(prepare(spectra, model)), patterns)
+    return _prepared[key], digest
+
+
+def _levels(refit: Refit) -> dict[str, tuple[int, int]]:
+    """The component and the channel of each D_3000 that the model or its priors identify."""
+    problem, levels = refit.fit.problem, {}
+    for index, part in enumerate(problem.parts):
+        component = part.component
+        if component.level(refit.fit.point.values[part.values]) is None:
+            continue
+        if isinstance(component, FreeMatrix):
+            # With so few channels, typical levels would decide nearly all of it.
+            typical = component.like and len(problem.data.names) > 3
+            if not (typical or problem.values.constrained[part.values].all()):
+                continue
+        if refit.names and refit.fit.free[part.values].any():
+            for row, name in enumerate(problem.data.names):
+                levels[f"{component.name}_D3000_{name}"] = (index, row)
+    return levels
+
+
+def _latex(name: str) -> str:
+    head, _, tail = name.partition("_")
+    tail = tail.replace("D3000_", "").replace("_", r"\,")
+    tail = r"\times".join(tail.split("x")) if tail[:1].isdigit() else tail
+    symbol = "y" if head == "cal" else rf"\mathrm{{{head}}}"
+    return (rf"D^{symbol}" if "D3000" in name else symbol) + rf"_\mathrm{{{tail}}}"
+
+
+class SmicaRefit(Theory):
+    """Samples foreground and calibration parameters, and refits the rest of SMICA's model.
+
+    It gives SmicaLikelihood the CMB's band powers, their covariance and the fit's own chi².
+    """
+
+    spectra: str | None
+    model: dict | str | None
+    sample: list[str] | None
+    max_failures: float
+    fingerprint: str | None
+
+    bibtex_file = "SmicaLikelihood.bibtex"
+    # The fingerprint stands for the files, so they may move.
+    _at_resume_prefer_new = (
+        *Theory._at_resume_prefer_new,
+        "spectra",
+        "model",
+        "params",
+        "max_failures",
+    )
+
+    @classmethod
+    def get_modified_defaults(cls, defaults: dict, input_options: Mapping = {}) -> dict:
+        check_options(input_options, defaults)
+        refit, digest = _prepare({**defaults, **input_options})
+        params: dict[str, Any] = {} if refit.names else {_PLACEHOLDER: 0}
+        centres = refit.fit.point.values[refit.sampled]
+        rows = zip(refit.names, refit.ranges(), centres, refit.conditional_sigma, strict=True)
+        for name, limits, centre, sigma in rows:
+            # Rounding keeps a resumed chain's options the same on another machine.
+            width = float(f"{sigma:.1g}")
+            low, high = (float(f"{limit:.12g}") for limit in limits)
+            start = max(round(float(centre), 1 - int(np.floor(np.log10(width)))), low + width)
+            params[name] = {
+                "prior": {"min": low, "max": high},
+                "ref": {"dist": "norm", "loc": start, "scale": width / 2},
+                "proposal": width,
+                "latex": _latex(name),
+            }
+        params[MISMATCH] = {"derived": True, "latex": r"\phi_\mathrm{SMICA}"}
+        params |= {name: {"derived": True, "latex": _latex(name)} for name in _levels(refit)}
+        return defaults | {"params": params, "fingerprint": digest}
+
+    def initialize(self) -> None:
+        self.refits = self.failures = 0
+        self._threads = ThreadpoolController().select(user_api="blas")
+        self._request: dict[str, Any] | None = None
+        with logged(self):
+            self.refit, digest = _prepare(vars(self))
+            check_unchanged(self.fingerprint, digest, f"{self.spectra} (or the model)")
+        self._levels = _levels(self.refit)
+        self.mpi_info("The stand-alone fit:\n%s", self.refit.fit.summary())
+        if verdict := self.refit.fit.goodness.verdict():
+            self.mpi_warning("%s", verdict)
+
+    @property
+    def bandpowers(self) -> BandPowers:
+        """Those of the stand-alone fit, whose bands and windows every refit shares."""
+        return self.refit.fit.bandpowers
+
+    def get_can_provide(self) -> list[str]:
+        return [REFIT_PRODUCT]
+
+    def get_can_support_params(self) -> list[str]:
+        return [*self.refit.names, _PLACEHOLDER]
+
+    def get_can_provide_params(self) -> list[str]:
+        return [MISMATCH, *self._levels]
+
+    def must_provide(self, **requirements: Any) -> None:
+        super().must_provide(**requirements)
+        if request := requirements.get(REFIT_PRODUCT):
+            with logged(self):
+                if self._request not in (None, request):
+                    raise InputError(
+                        "two likelihoods take these band powers, so the data would count twice. "
+                        "Keep one, or give the other a `bandpowers` file of other data."
+                    )
+            self._request = request
+            self._keep = self.refit.fit.spectra.bins.within(request["lmin"], request["lmax"])
+
+    def initialize_with_provider(self, provider: Any) -> None:
+        super().initialize_with_provider(provider)
+        with logged(self):
+            if self._request is None:
+                raise InputError(
+                    "no likelihood takes the refit's band powers, so its parameters would be "
+                    "sampled for nothing. Remove `bandpowers` from SmicaLikelihood."
+                )
+
+    def calculate(self, state: dict, want_derived: bool = True, **values: float) -> bool:
+        # These matrices are small: threads gain nothing, and under MPI they cost fourfold.
+        with self._threads.limit(limits=1):
+            return self._calculate(state, values)
+
+    def _calculate(self, state: dict, values: dict[str, float]) -> bool:
+        given = np.array([values[name] for name in self.refit.names], dtype=float)
+        self.refits += 1
+        try:
+            result = self.refit(given)
+        except FitError as error:
+            self._count_failure(error, values)
+            return False
+        assert self._request
+        weight = result.variance[self._keep] ** -0.5
+        shared = weight[:, None] * result.shared[self._keep]
+        shared = shared if self._request["covariance"] == "full" else shared[:, :0]
+        gain = np.linalg.inv(np.eye(shared.shape[1]) + shared.T @ shared) @ shared.T
+        state[REFIT_PRODUCT] = Bands(result.chi2, result.dl[self._keep], weight, shared, gain)
+        # Always, so that asking for them later does not repeat the refit.
+        derived = {MISMATCH: result.chi2 / 2, **self._draw_levels(result, given)}
+        state["derived"] = {name: derived[name] for name in self.output_params}
+        return True
+
+    def _draw_levels(self, result: Refitted, given: np.ndarray) -> dict[str, float]:
+        """The levels at one draw of the refitted parameters, whose best values scatter too little.
+
+        The draw is seeded by the sampled values, so that it is a function of them.
+        """
+        if not self._levels:
+            return {}
+        problem = self.refit.problem
+        rng, moved = np.random.default_rng(given.view(np.uint64)), result.values.copy()
+        moved[~problem.values.fixed] += (
+            1e-4 * result.spread @ rng.standard_normal(len(result.spread))
+        )
+        drawn = {}
+        for index in {index for index, _ in self._levels.values()}:
+            part = problem.parts[index]
+            best, near = (
+                np.asarray(part.component.level(v[part.values])) for v in (result.values, moved)
+            )
+            drawn[index] = np.diag(best + 1e4 * (near - best)).tolist()
+        return {name: drawn[index][row] for name, (index, row) in self._levels.items()}
+
+    def _count_failure(self, error: FitError, values: dict[str, float]) -> None:
+        self.failures += 1
+        if self.failures <= 3:
+            self.log.warning("At %s, %s, so the point has no likelihood.", values, error)
+        with logged(self):
+            if self.failures >= 10 and self.failures > self.max_failures * self.refits:
+                raise FitError(
+                    f"{self.usage()} The posterior would be cut. Give the parameters narrower "
+                    "priors, or the model fewer that are refitted."
+                )
+
+    def usage(self) -> str:
+        return f"{self.failures} of {self.refits} refits failed."
+
+    def close(self, *args: Any) -> None:
+        (self.log.warning if self.failures else self.log.info)("%s", self.usage())
