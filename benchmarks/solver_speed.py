@@ -134,9 +134,7 @@ if __name__ == "__main__":
         "6 Planck maps, 160 bins, 3 sources": (hfi, 3),
         "12 maps, 100 bins, 4 sources": (partial(survey, 12, 100), 4),
     }
-    print(
-        "| problem | to the minimum, ms | with errors, ms | EM + BFGS, ratio | preconditioned, ratio |"
-    )
+    print("| problem | to the minimum, ms | with errors | ratio to EM + BFGS | preconditioned |")
     print("|---|--:|--:|--:|--:|")
     for name, (draw, sources) in cases.items():
         rows = np.array([race(draw(seed), blind(sources)) for seed in range(3)])

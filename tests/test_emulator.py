@@ -51,7 +51,7 @@ def test_a_wide_posterior_is_emulated():
     emulated, exact = both(lmax=600, nuisance=[])
     laplace = best_fit(emulated)
     theta = laplace.names.index("theta_MC_100")
-    for sigmas in (-1, 0.5):
+    for sigmas in (-1.2, 1):
         point = (
             laplace.point
             + sigmas * laplace.covariance[theta] / laplace.covariance[theta, theta] ** 0.5
@@ -126,7 +126,7 @@ def toy_camb(arguments, lmax, sigma8):
     ell = np.arange(lmax)
     damping = (ell / 1500) ** 2 * arguments["nnu"] / 3 * (arguments["omch2"] / 0.12) ** 0.2
     dl = 1e12 * arguments["As"] * (np.maximum(ell, 1) / 700) ** arguments["ns"] * np.exp(-damping)
-    return Cosmology(dl, dict.fromkeys(DERIVED, 50.0) | {"H0": 20 * arguments["nnu"] ** 0.5 + 30})
+    return Cosmology(dl, dict.fromkeys(DERIVED, 5.0) | {"H0": 20 * arguments["nnu"] ** 0.5 + 30})
 
 
 def test_training_for_another_parameter(tmp_path, monkeypatch):

@@ -109,7 +109,7 @@ def test_mask_exponent_is_recovered():
 def test_a_fit_that_stops_early_is_an_error(spectra, monkeypatch):
     monkeypatch.setitem(solver.solve.__kwdefaults__, "max_steps", 0)
     with pytest.raises(smica.FitError, match="did not converge"):
-        smica.fit(spectra)
+        smica.fit(spectra, smica.Model([smica.CMB(), smica.Source(sed="modified_blackbody")]))
 
 
 def test_degenerate_parameters_are_named():

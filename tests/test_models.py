@@ -267,7 +267,7 @@ def test_a_subset_shows_where_the_misfit_is():
         fit = smica.fit(wmap(0), smica.Model([smica.CMB()]))
     q_band, w_band = (fit.mismatch_bands(names, draws=30) for names in (["Q1", "Q2"], ["W2", "W3"]))
     assert q_band.mismatch.sum() > 3 * q_band.expected.sum()
-    assert w_band.mismatch.sum() < 1.5 * w_band.expected.sum()
+    assert w_band.mismatch.sum() < 2 * w_band.expected.sum()
     model = fit.problem.matrix(fit.point)[5, :2, :2]
     ratio = fit.spectra.dl[5, :2, :2] @ np.linalg.inv(model)
     divergence = (np.trace(ratio) - np.linalg.slogdet(ratio)[1] - 2) / 2

@@ -277,4 +277,6 @@ def _validate(tier: Tier, samples: Samples, centre: np.ndarray) -> dict[str, flo
         )
         errors = {name: abs(emulated.derived[name] - true.derived[name]) for name in DERIVED}
         rows.append({"chi2": chi2, "share": chi2 / max(distance, 100.0), **errors})
+    if not rows:
+        raise InputError("H0 or zrei is out of reach in all of these ranges. Change them.")
     return {name: float(max(row[name] for row in rows)) for name in rows[0]}

@@ -37,7 +37,8 @@ class Model:
     mask_exponent
         Of the Gaussian criterion's covariance, if masks differ. By default it is estimated.
     smooth
-        Whether errors are taken at a smooth CMB spectrum. The papers take them at the estimate.
+        Whether errors allow for the scatter of the estimated powers. The papers take them at the
+        estimate.
     split_errors
         Whether errors count the scatter of the subtracted noise. Umiltà et al. leave it out.
     """

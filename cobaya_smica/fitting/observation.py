@@ -100,6 +100,11 @@ class Observation:
         return self.spectra.bins.modes * self.spectra.channels[self.reference].fsky
 
     @cached_property
+    def few_modes(self) -> np.ndarray:
+        """The bins whose matrices are singular, or nearly."""
+        return self.modes < 2 * self.active.sum(axis=1)
+
+    @cached_property
     def guide(self) -> np.ndarray:
         return binned_fiducial(self.spectra.window)
 

@@ -156,7 +156,10 @@ def _criterion(data: Observation, model: Model) -> str:
             f"the Kullback-Leibler criterion needs sample covariances, but {obstacle}. "
             "Use `criterion: gaussian`."
         )
-    return model.criterion or (Gaussian if obstacle else KullbackLeibler).name
+    # With about as few modes as maps, a law can make the likelihood of one bin infinite.
+    return (
+        model.criterion or (Gaussian if obstacle or data.few_modes.any() else KullbackLeibler).name
+    )
 
 
 def _positive_start(problem: Problem, solution: Solution) -> Point:

@@ -34,6 +34,8 @@ class Fit:
         That of the covariance, if the masks differ.
     smooth, total
         The powers at which variances were taken, and their sky plus noise as ``[bin, row, row]``.
+    spurious
+        The part of the global parameters' Fisher matrix that is due to the scatter of the powers.
     window
         That of the CMB's band powers.
     """
@@ -48,6 +50,7 @@ class Fit:
     steps: int
     smooth: np.ndarray
     total: np.ndarray
+    spurious: np.ndarray
     window: "csr_array"
 
     def __repr__(self) -> str:

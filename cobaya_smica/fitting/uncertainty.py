@@ -1,12 +1,16 @@
 """The covariance of a fit's parameters, and the check that it has one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..data.draws import matrix_root
 from ..data.errors import FitError
-from .blocks import PowerFit, Reduced
-from .problem import Problem
+from .blocks import PowerFit, Reduced, reduce
+from .problem import Point, Problem
+from .whitening import Whitening
+
+_LEAST_CURVATURE = 0.25  # as a share of the Fisher matrix; below, the law is not measured at all
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +31,11 @@ class Covariance:
     local: np.ndarray
     cross: np.ndarray
     coupling: np.ndarray
+
+    def inflated(self, fisher: np.ndarray, spurious: np.ndarray) -> "Covariance":
+        root = fisher_root(fisher)
+        factor = root @ inflation(root, spurious) @ root.T @ fisher
+        return replace(self, values=factor @ self.values @ factor.T, cross=self.cross @ factor.T)
 
     def between_bins(self, by_powers: np.ndarray, by_values: np.ndarray) -> np.ndarray:
         """``[bin, bin]``, for one item with the derivatives ``[bin, power or parameter]``."""
@@ -63,6 +72,48 @@ def sandwich_covariance(powers: PowerFit, reduced: Reduced, excess: np.ndarray) 
         weighted @ gain,
         plain.coupling,
     )
+
+
+def spurious_information(
+    problem: Problem,
+    point: Point,
+    free: np.ndarray,
+    system: tuple[Whitening, PowerFit, Reduced],
+    local: np.ndarray,
+) -> np.ndarray:
+    """What the scatter of the powers adds, on average, to the Fisher matrix.
+
+    The information on a law goes as the square of its powers, and the square of an estimate is too
+    large by its variance. Over many bins in which a source is faint, that mounts up.
+    """
+    whitening, powers, reduced = system
+    matter = np.zeros(local.shape[1], dtype=bool)
+    for part in problem.parts:
+        matter[part.powers] = free[part.values].any()
+    spurious = np.zeros_like(reduced.fisher)
+    for direction in matrix_root(local[:, matter][:, :, matter]).transpose(2, 0, 1):
+        moved = point.powers.copy()
+        moved[:, matter] += direction
+        change = reduce(problem, Point(point.values, moved), free, whitening, powers).across
+        change -= reduced.across
+        spurious += np.tensordot(change, change, ((0, 1), (0, 1)))
+    return spurious
+
+
+def inflation(root: np.ndarray, spurious: np.ndarray) -> np.ndarray:
+    """The factors by which errors exceed the Fisher errors, as a matrix in the basis `root`.
+
+    `root` is a square root of the inverse Fisher matrix. The cost's true curvature is the Fisher
+    matrix less the spurious part, while the scatter of its gradient is the whole.
+    """
+    shares, axes = np.linalg.eigh(root.T @ spurious @ root)
+    return axes / np.maximum(1 - shares, _LEAST_CURVATURE) @ axes.T
+
+
+def fisher_root(fisher: np.ndarray) -> np.ndarray:
+    """A square root of the inverse."""
+    scale = np.diag(fisher) ** -0.5
+    return scale[:, None] * np.linalg.inv(np.linalg.cholesky(fisher * scale * scale[:, None])).T
 
 
 def check_powers(problem: Problem, powers: PowerFit) -> None:

@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from ..data.bins import dl_factor
 from .blocks import PowerFit, Reduced, fit_powers, reduce
 from .criteria import Gaussian, positive_definite
+from .noise import Noise
+from .observation import Observation
 from .problem import Point, Problem
 from .smoothing import smooth_signal
 from .uncertainty import check_powers, check_values, invert_fisher
@@ -23,16 +26,30 @@ def linearise(
 
 
 def smooth_point(problem: Problem, point: Point, powers: PowerFit) -> Point:
-    """The solution with a smooth CMB. Its estimate is blind to the other powers, so they stay."""
-    data, cmb = problem.data, problem.cmb
+    """The solution with a smooth CMB. Its estimate is blind to the foregrounds' powers."""
+    data, cmb, ell = problem.data, problem.cmb, problem.data.spectra.bins.ell
     if cmb is not None and problem.model.smooth and powers.free[:, cmb].all():
         column = np.einsum("qpr,qr->qp", powers.basis, powers.basis[:, cmb])
         estimate, sigma = point.powers[:, cmb], np.sqrt(column[:, cmb])
-        smooth = smooth_signal(data.spectra.bins.ell, estimate, sigma, data.modes, data.guide)
+        smooth = smooth_signal(ell, estimate, sigma, data.modes, data.guide)
         # Powers that scatter with the CMB's move back with it.
         moved = point.powers + column * ((smooth - estimate) / sigma**2)[:, None]
         point = Point(point.values, np.maximum(moved, problem.powers.lower))
+    if data.few_modes.any() and problem.model.smooth:
+        point = Point(point.values, point.powers.copy())
+        for part in problem.parts:
+            if isinstance(part.component, Noise) and not problem.powers.fixed[part.powers].any():
+                _steady_noise(data, point.powers[:, part.powers])
     return point
+
+
+def _steady_noise(data: Observation, noise: np.ndarray) -> None:
+    """From few modes a map's noise can come out as nothing: use the white level of the next bins."""
+    few, white = data.few_modes, dl_factor(data.spectra.bins.ell)[:, None]
+    near = np.cumsum(data.modes * ~few) - data.modes < 50 * noise.shape[1]
+    weights = (near * data.modes)[:, None] * data.active
+    level = (weights * noise / white).sum(axis=0) / np.maximum(weights.sum(axis=0), 1)
+    noise[few] = np.maximum(level * white, noise / 3)[few]
 
 
 def total_matrices(problem: Problem, point: Point) -> np.ndarray:

@@ -85,6 +85,8 @@ class Emulator(Theory):
             self._camb_name(p): constants[p] for p in self.input_params if p in constants
         }
         varied = {self._camb_name(p) for p in self.input_params if p not in constants}
+        # In `post`, sigma8 is a stored constant, and the spectra must stay those of the chain.
+        self._sigma8 |= "sigma8" in constants
         with logged(self), blame(self._label):
             trained.check(fixed, varied)
             given = {*fixed, *varied}

@@ -151,7 +151,7 @@ class SmicaLikelihood(Likelihood):
         offer_fisher_proposal(provider.model)
 
     def _note_shared_directions(self, theory: Any, model: Any) -> None:
-        """Say so if a nuisance amplitude and parameters of the refit are sampled along one mode."""
+        """Say so if a nuisance amplitude and the refit are sampled along one direction."""
         sampled, bands = model.parameterization.sampled_params(), theory.bandpowers
         for product in self._products:
             term = model.provider.requirement_providers[product]
