@@ -117,7 +117,7 @@ def one(seed):
 
 
 if __name__ == "__main__":
-    results = in_parallel(one, range(int(sys.argv[1]) if sys.argv[1:] else 300))
+    results = in_parallel(one, range(int(sys.argv[1]) if sys.argv[1:] else 600))
     tried, reached = (
         Counter(kind for kind, _ in results),
         Counter(kind for kind, ok in results if ok),

@@ -44,7 +44,7 @@ def smooth_point(problem: Problem, point: Point, powers: PowerFit) -> Point:
 
 
 def _steady_noise(data: Observation, noise: np.ndarray) -> None:
-    """From few modes a map's noise can come out as nothing: use the white level of the next bins."""
+    """From few modes a map's noise can come out as nothing: use the next bins' white level."""
     few, white = data.few_modes, dl_factor(data.spectra.bins.ell)[:, None]
     near = np.cumsum(data.modes * ~few) - data.modes < 50 * noise.shape[1]
     weights = (near * data.modes)[:, None] * data.active

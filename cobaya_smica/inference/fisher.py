@@ -10,6 +10,7 @@ import numpy as np
 from ..data.errors import FitError
 
 _STEP = 0.1  # of a parameter's proposal width, for derivatives
+_CLOSE = 1e-3  # in chi²
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,13 +109,11 @@ def best_fit(model: Any) -> Laplace:
         room = ((posterior.low - point) / sigma + 1e-9, (posterior.high - point) / sigma - 1e-9)
         target = np.linalg.solve(root, gradient * sigma)
         step = sigma * lsq_linear(root.T, target, bounds=room, method="bvls").x
-        if step @ gradient < 1e-4:
-            return Laplace(posterior.names, point + step, covariance)
-        while -2 * model.logpost(point + step) > cost and step @ gradient > 1e-4:
+        while (fall := cost + 2 * model.logpost(point + step)) < 0 and step @ gradient > _CLOSE:
             step /= 2
-        if step @ gradient <= 1e-4:  # the derivatives' own errors are all that is left
+        point = point + step * (fall > 0)
+        if fall < _CLOSE:  # the derivatives' own errors are all that is left
             return Laplace(posterior.names, point, covariance)
-        point = point + step
     raise FitError("the search for the best fit did not converge. Check the parameters' `ref`.")
 
 

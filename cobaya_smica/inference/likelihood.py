@@ -191,7 +191,7 @@ class SmicaLikelihood(Likelihood):
         return whiten(self._whitener, self.data.dl - predicted)
 
     def observed(self) -> BandPowers:
-        """The band powers at the current point, with the errors that are independent between them."""
+        """The band powers at the current point, with only their independent errors."""
         data = self.data
         if self.refitted:
             data = replace(data, dl=self._bands().dl, variance=self._bands().weight ** -2)

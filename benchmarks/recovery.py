@@ -4,7 +4,7 @@ Each sky goes through the real fit and the real likelihood, to a best fit and it
 centre of the τ prior is drawn anew for each. The last rows ask whether a refit should profile the
 powers, as it does, or marginalise them.
 
-python benchmarks/coverage.py [SKIES]
+python benchmarks/recovery.py [SKIES]
 """
 
 import sys
