@@ -23,6 +23,7 @@ from cobaya_smica.inference.fisher import best_fit
 LIKELIHOOD, REFIT = "cobaya_smica.SmicaLikelihood", "cobaya_smica.SmicaRefit"
 TRUTH = truth(SIMULATION, TrainedEmulator.load()(SIMULATION).derived).means | {"dust_beta": 1.6}
 NAMES = ("ombh2", "omch2", "theta_MC_100", "tau", "logA", "ns")
+PLANCK_MODEL = yaml_load_file(str(YAMLS / "planck_pr3_joint.yaml"))["model"]
 POSITIVE = {"prior": {"min": 0, "max": 500}, "ref": 1}
 # channels, cobaya file, options of the likelihood, parameters
 CASES = {
@@ -55,17 +56,15 @@ def one(seed):
         for channels in (3, 5):
             fit = smica.fit(planck(seed, channels))
             fit.bandpowers.save(Path(folder, f"{channels}.fits"))
-            smica.save_fit(fit, Path(folder, f"{channels}.npz"))
-        fit.spectra.save(Path(folder, "spectra.fits"))
+            fit.spectra.save(Path(folder, f"spectra{channels}.fits"))
         for case, (channels, name, options, params) in CASES.items():
             info = yaml_load_file(str(YAMLS / "cobaya" / f"{name}.yaml")) | {"debug": 40}
             info["likelihood"][LIKELIHOOD] |= options
             info["params"] |= params
             info["prior"]["tau_prior"] = f"lambda tau: -0.5 * ((tau - {tau}) / 0.02) ** 2"
-            if name == "joint":
-                info["theory"][REFIT]["spectra"] = str(Path(folder, "spectra.fits"))
-            elif REFIT in info["theory"]:
-                info["theory"][REFIT]["model"] = str(Path(folder, f"{channels}.npz"))
+            if REFIT in info["theory"]:
+                info["theory"][REFIT]["spectra"] = str(Path(folder, f"spectra{channels}.fits"))
+                info["theory"][REFIT].setdefault("model", PLANCK_MODEL)
             else:
                 info["likelihood"][LIKELIHOOD]["bandpowers"] = str(Path(folder, f"{channels}.fits"))
             model = get_model(info)

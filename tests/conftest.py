@@ -28,7 +28,7 @@ def real_data():
     """The folder of public Planck and WMAP files that docs/development.md describes."""
     folder = Path(os.environ.get("COBAYA_SMICA_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
-        missing = pytest.fail if os.environ.get("CI") else pytest.skip
+        missing = pytest.fail if os.environ.get("COBAYA_SMICA_NEED_DATA") else pytest.skip
         missing("real data not found: set COBAYA_SMICA_DATA to their folder")
     return folder
 

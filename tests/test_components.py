@@ -19,7 +19,7 @@ SPECTRA = simulate(planck_sky(), 0, smica.Bins.linear(100, 2500, 400))
 
 @dataclass
 class LineEmission(smica.Component):
-    """The example of docs/models.md: one amplitude and one index, in a single channel."""
+    """One amplitude and one index, in a single channel."""
 
     name: str = "line"
     channel: str = "100"

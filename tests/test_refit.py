@@ -209,6 +209,22 @@ def test_failures_are_counted_and_many_stop_the_run(files, monkeypatch):
         model.logpost({"ns": 0.98, "dust_beta": 1.5})
 
 
+def test_a_foreground_cannot_take_the_cmbs_place(files):
+    block = {
+        "components": [
+            "cmb",
+            {"type": "foreground", "name": "dust", "pivot": "353"},
+            MODEL["components"][2],
+        ]
+    }
+    model = get_model(joint(files / "2.fits", ["dust_law_*"], model=block))
+    assert (
+        model.loglike(dict.fromkeys(model.theory[REFIT].refit.names, 0.95) | {"ns": 0.98})[0]
+        == -np.inf
+    )
+    assert model.theory[REFIT].failures == 1
+
+
 @pytest.mark.parametrize(
     ("sample", "options", "message"),
     [

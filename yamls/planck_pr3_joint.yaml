@@ -23,5 +23,15 @@ data:
 
 bins: {lmin: 30, lmax: 2505, width: 15}
 
+# Dust is faint in these masks. Were its law free, it could take the CMB's place in the chain.
+model:
+  components:
+    - cmb
+    - {type: source, name: dust, sed: modified_blackbody, free: [beta], pivot: "217"}
+    - {type: matrix, name: ps, like: point_sources, mean: 1}
+    - {type: matrix, name: cib, like: cib, index: -1.3}
+  calibration: 0.02
+  priors: {dust_beta: [1.6, 0.1]}
+
 cobaya: cobaya/planck_tt_joint.yaml
 reference: planck2018_tt

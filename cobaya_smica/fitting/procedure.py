@@ -122,9 +122,16 @@ def _minimise_divergence(problem: Problem, rough: Solution) -> Solution:
     first = solve(problem, criterion, _positive_start(problem, rough))
     nearby = LeastSquares(problem.data, first.state.measure.whitening)
 
+    level = np.sum(first.powers.residual**2) + problem.values.penalty(first.state.point.values)
+    level += problem.powers.penalty(first.state.point.powers).sum()
+
     def attempt(start: Point) -> Solution | None:
         found = least_squares(problem, nearby, start, tolerance=0.03)
-        if found.state.cost > np.sum(first.powers.residual**2) * 1.01 + 30:
+        gain = level - found.state.cost
+        # Far worse, or the same minimum again (unless the sources have only traded names)
+        if gain < -30 - 0.01 * level or (
+            abs(gain) < 0.05 and not impostor(problem, first.state.point)
+        ):
             return None
         try:
             refined = solve(problem, criterion, _positive_start(problem, found))

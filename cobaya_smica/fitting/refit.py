@@ -22,6 +22,7 @@ from .weights import linearise
 # Below this expected gain, the last step is taken on the linearised model.
 _TOLERANCE = 0.2
 _MAX_STEPS = 60
+_MOST_VARIANCE = 2.0  # over that of the stand-alone fit, in the geometric mean of the bands
 
 
 class Refitted(NamedTuple):
@@ -111,6 +112,10 @@ class Refit:
         state, coupling = solution.state, solution.reduced.coupling[:, cmb]
         if not (solution.remaining < 10 * _TOLERANCE and solution.powers.pivot.min() > 1e-6):
             raise FitError("the refit did not converge")
+        variance = np.einsum("qp,qp->q", *[solution.powers.basis[:, cmb]] * 2)
+        # A free spectrum with the CMB's law would fit any cosmology, and draw the chain to itself.
+        if np.mean(np.log(variance / fit.bandpowers.variance)) > np.log(_MOST_VARIANCE):
+            raise FitError("a foreground's law has come so near the CMB's that they are confused")
         values = state.point.values.copy()
         values[solution.free] += solution.step
         # `Problem` leaves out the priors of what it holds.
@@ -119,7 +124,7 @@ class Refit:
         return Refitted(
             state.cost - solution.remaining + prior,
             state.point.powers[:, cmb] - coupling @ solution.step,
-            np.einsum("qp,qp->q", *[solution.powers.basis[:, cmb]] * 2),
+            variance,
             coupling @ spread,
             values,
             spread,

@@ -230,8 +230,8 @@ class SmicaRefit(Theory):
         with logged(self):
             if self.failures >= 10 and self.failures > self.max_failures * self.refits:
                 raise FitError(
-                    f"{self.usage()} The posterior would be cut. Give the parameters narrower "
-                    "priors, or the model fewer that are refitted."
+                    f"{self.usage()} The last time, {error}. The posterior would be cut. Give "
+                    "faint foregrounds a physical law (a `source`), or the parameters narrower priors."
                 )
 
     def usage(self) -> str:

@@ -1,0 +1,60 @@
+"""The manual's examples, and files that earlier releases wrote."""
+
+import re
+
+import pytest
+import yaml
+from skies import ROOT
+
+import cobaya_smica as smica
+from cobaya_smica.analysis.schema import AnalysisFile
+from cobaya_smica.data.yaml_file import validate
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    pattern = re.compile(rf"```{language}\n(.*?)```", re.DOTALL)
+    return [
+        pytest.param(code, id=f"{page.name}-{index}")
+        for page in PAGES
+        for index, code in enumerate(pattern.findall(page.read_text(encoding="utf-8")))
+    ]
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_examples_run(code, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(code, {"__name__": __name__})
+    printed = capsys.readouterr().out
+    assert printed
+    assert "nan" not in printed
+
+
+@pytest.mark.parametrize("text", blocks("yaml"))
+def test_yaml_examples_are_valid(text, spectra):
+    content = yaml.safe_load(text)
+    if "data" in content:
+        assert validate(AnalysisFile, content).data.channels
+    elif "model" in content:
+        with pytest.warns(smica.BadFitWarning):  # it has no term for a decorrelated CIB
+            assert smica.fit(spectra, smica.read_model(content["model"])).parameters
+    else:
+        for name, options in (content["likelihood"] | content["theory"]).items():
+            assert set(options or {}) <= set(getattr(smica, name.partition(".")[2]).get_defaults())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists()
+
+
+def test_format_1_files_still_open():
+    stored = ROOT / "tests" / "stored"
+    spectra = smica.Spectra.load(stored / "v1.spectra.fits.gz")
+    bandpowers = smica.BandPowers.load(stored / "v1.bandpowers.fits.gz")
+    fit = smica.load_fit(stored / "v1.fit.npz")
+    assert fit.spectra.fingerprint() == spectra.fingerprint()
+    assert fit.bandpowers.covariance == pytest.approx(bandpowers.covariance)
+    assert smica.fit(spectra, fit.model).bandpowers.dl == pytest.approx(bandpowers.dl, abs=0.5)
