@@ -65,8 +65,8 @@ def against_a_gaussian(laplace):
     del trivial["theory"], trivial["prior"]
     steps = []
     for info in (load("quickstart"), trivial):
-        seconds, sampler = chain(info, max_samples=20_000, Rminus1_stop=0)
-        steps.append(1e6 * seconds / sampler.n_steps_raw)
+        sampler = chain(info, max_samples=500)[1]
+        steps.append(1e6 * each(lambda _, s=sampler: s.get_new_sample(), range(30_000))[0])
     print(
         "sampler step: {:.0f} µs, on a trivial Gaussian {:.0f} µs:".format(*steps),
         f"{steps[0] / steps[1]:.1f} times",

@@ -35,20 +35,31 @@ def encode(derived: Mapping[str, float]) -> list[float]:
 
 def _decode(values: list[float]) -> dict[str, float] | None:
     """None near where CAMB has no solution, and so gave no training points."""
-    derived = dict(zip(DERIVED, values, strict=True))
-    hubble, zrei, total = derived.pop("H0"), derived.pop("zrei"), derived.pop("omegal")
+    hubble, theta, matter, sigma8, rdrag, age, zrei, helium, total = values
     if not 15 < hubble < 120 or zrei > 45**1.5:
         return None
-    derived = {name: exp(value) for name, value in derived.items()}
-    matter = derived["omegam"] / hubble**2
-    derived.update(H0=hubble, zrei=max(zrei, 0) ** (2 / 3), omegam=matter, omegal=total - matter)
-    return derived
+    matter = exp(matter) / hubble**2
+    return {
+        "H0": hubble,
+        "cosmomc_theta": exp(theta),
+        "omegam": matter,
+        "sigma8": exp(sigma8),
+        "rdrag": exp(rdrag),
+        "age": exp(age),
+        "zrei": max(zrei, 0) ** (2 / 3),
+        "YHe": exp(helium),
+        "omegal": total - matter,
+    }
+
+
+def _inside(scaled: list[float]) -> bool:
+    return min(scaled) > -1.000000001 and max(scaled) < 1.000000001
 
 
 @dataclass(frozen=True, eq=False)
 class Tier:
     """One polynomial. Its outputs are the encoded derived parameters, and then the weights of
-    the `modes` of ln D_l about its `mean`."""
+    the `modes` (in single precision) of ln D_l about its `mean`."""
 
     box: Box
     exponents: np.ndarray
@@ -61,28 +72,30 @@ class Tier:
         orders = np.arange(self.exponents.max() + 1.0)
         return orders, (self.exponents + orders.size * np.arange(len(self.box.names))).T.copy()
 
-    def monomials(self, scaled: np.ndarray) -> np.ndarray:
+    def monomials(self, scaled: list[float]) -> np.ndarray:
         orders, index = self._lookup
-        return (scaled[:, None] ** orders).take(index).prod(axis=0)
+        return np.multiply.reduce(np.power.outer(scaled, orders).take(index))
 
-    def __call__(self, coordinates: np.ndarray, hubble: float | None) -> Cosmology | None:
+    @cached_property
+    def _axes(self) -> list[tuple[float, float]]:
+        return list(zip(self.box.centre.tolist(), self.box.half_width.tolist(), strict=True))
+
+    def __call__(self, coordinates: list[float], hubble: float | None) -> Cosmology | None:
         """The prediction, or None outside the box. Given `hubble`, theta is solved for."""
-        scaled = self.box.scaled(coordinates)
-        if hubble is not None and not self._solve_theta(scaled, hubble):
+        # A sampler calls this at every step, and plain floats are faster than tiny arrays.
+        scaled = [(x - mid) / half for x, (mid, half) in zip(coordinates, self._axes, strict=True)]
+        if (hubble is not None and not self._solve_theta(scaled, hubble)) or not _inside(scaled):
             return None
-        if not np.abs(scaled).max() <= 1 + 1e-12:
-            return None
-        outputs = self.monomials(scaled) @ self.coefficients
+        outputs = self.monomials(scaled).dot(self.coefficients)
         if (derived := _decode(outputs[: len(DERIVED)].tolist())) is None:
             return None
-        dl = outputs[len(DERIVED) :] @ self.modes
-        dl += self.mean
+        dl = self.mean + outputs[len(DERIVED) :].astype(np.float32).dot(self.modes)
         return Cosmology(np.exp(dl, out=dl), derived)
 
-    def _solve_theta(self, scaled: np.ndarray, hubble: float) -> bool:
+    def _solve_theta(self, scaled: list[float], hubble: float) -> bool:
         axis = self.box.names.index("cosmomc_theta")
         scaled[axis] = 1.0
-        if hubble <= 0 or not np.abs(scaled).max() <= 1 + 1e-12:
+        if hubble <= 0 or not _inside(scaled):
             return False
         terms = self.monomials(scaled) * self.coefficients[:, DERIVED.index("H0")]
         series = np.bincount(self.exponents[:, axis], terms).tolist()
@@ -129,7 +142,7 @@ class TrainedEmulator:
     def __call__(self, point: Mapping[str, float]) -> Cosmology | None:
         """The prediction at CAMB's parameters (theta or H0), or None beyond every tier."""
         hubble = point.get("H0")
-        where = np.array(coordinates(self.names, {"cosmomc_theta": 1.0, **point}))
+        where = coordinates(self.names, {"cosmomc_theta": 1.0, **point})
         for tier in self.tiers:
             if (result := tier(where, hubble)) is not None:
                 return result
@@ -182,7 +195,7 @@ class TrainedEmulator:
         arrays = {"offsets": self.offsets.astype("f4")}
         for index, tier in enumerate(self.tiers):
             parts = (tier.box.centre, tier.box.half_width, tier.exponents, tier.coefficients)
-            values = (*parts, tier.mean, tier.modes.astype("f4"))
+            values = (*parts, tier.mean, tier.modes)
             arrays |= {f"{name}{index}": v for name, v in zip(_ARRAYS, values, strict=True)}
         write_archive(
             path, "emulator", FORMAT_VERSION, {"names": self.names, **self.header}, arrays
@@ -198,7 +211,7 @@ class TrainedEmulator:
                 arrays[f"{name}{index}"] for name in _ARRAYS
             )
             box = Box(names, centre, width)
-            tiers.append(Tier(box, exponents, coefficients, mean, modes.astype(float)))
+            tiers.append(Tier(box, exponents, coefficients, mean, modes))
         return cls(tuple(tiers), header, arrays["offsets"].astype(float))
 
 

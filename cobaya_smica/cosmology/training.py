@@ -53,7 +53,7 @@ class _Plan(NamedTuple):
 
 
 _PLANS = (
-    _Plan({"ombh2": 1.5, "omch2": 1.25, "cosmomc_theta": 1.25, "tau": 1.0}, 1.66, 2.7, 3e-3),
+    _Plan({"ombh2": 1.5, "omch2": 1.25, "cosmomc_theta": 1.25, "tau": 1.0}, 1.66, 2.7, 8e-3),
     _Plan({"ombh2": 1.0, "omch2": 1.0, "cosmomc_theta": 1.0, "tau": 1.0}, 1.5, 2.2, 2e-2),
     _Plan(
         {"ombh2": 0.71, "omch2": 0.55, "cosmomc_theta": 0.62, "tau": 1.66},
@@ -260,7 +260,7 @@ def _fit(box: Box, exponents: np.ndarray, samples: Samples, threshold: float, lm
     weight = np.sqrt(np.arange(2, mean.size) + 0.5)
     left, strength, right = np.linalg.svd(spectrum * weight, full_matrices=False)
     keep = strength > threshold
-    modes = np.pad(right[keep] / weight, ((0, 0), (2, 0))).astype("f4").astype(float)
+    modes = np.pad(right[keep] / weight, ((0, 0), (2, 0))).astype("f4")
     return Tier(box, exponents, np.hstack([derived, left[:, keep] * strength[keep]]), mean, modes)
 
 
@@ -269,7 +269,7 @@ def _validate(tier: Tier, samples: Samples, centre: np.ndarray) -> dict[str, flo
     modes = np.arange(2, centre.size) + 0.5
     rows = []
     for point, true in samples:
-        emulated = tier(np.array(coordinates(tier.box.names, point)), None)
+        emulated = tier(coordinates(tier.box.names, point), None)
         if emulated is None:  # CAMB answers there
             continue
         chi2, distance = (

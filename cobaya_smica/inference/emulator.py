@@ -130,6 +130,8 @@ class Emulator(Theory):
 
     def get_Cl(self, ell_factor: bool = False, units: str = "FIRASmuK2") -> dict[str, np.ndarray]:
         tt = self.current_state["dl"][: self._ell.size]
+        if ell_factor and units == "FIRASmuK2":
+            return {"ell": self._ell, "tt": tt.copy()}
         kelvin = self._trained.header["settings"].get("TCMB", T_CMB) / T_CMB
         factors = {"FIRASmuK2": 1.0, "FIRASK2": 1e-6, "muK2": kelvin, "K2": 1e-6 * kelvin}
         tt = tt * (factors | {"1": 1e-6 / T_CMB})[units] ** 2

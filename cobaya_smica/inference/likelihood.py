@@ -94,7 +94,7 @@ class SmicaLikelihood(Likelihood):
             )
         self.prefix = self.prefix or ""
         self.refitted = data is None
-        self._fields: dict[str, np.ndarray] = {}
+        self._fields: list[str] = []
         if data is not None:
             self._adopt(data)
             self._whitener = data.whitener(self.covariance)
@@ -109,7 +109,7 @@ class SmicaLikelihood(Likelihood):
 
     def _adopt(self, data: BandPowers) -> None:
         self.data = data
-        self._fields = {field.lower(): data.field == field for field in set(data.field)}
+        self._fields = sorted(set(data.field.tolist()))
 
     def get_helper_theories(self) -> dict[str, NuisanceTerm]:
         helpers = {}
@@ -127,7 +127,7 @@ class SmicaLikelihood(Likelihood):
         # A refit's bands are unknown until cobaya has found the theory.
         lmax, ell = (self.data.reach - 1, self.data.ell) if self._fields else (2, np.zeros(1))
         request = {"lmax": lmax, "span": (float(ell.min()), float(ell.max()))}
-        needs = {"Cl": dict.fromkeys(self._fields or ["tt"], lmax)} | dict.fromkeys(
+        needs = {"Cl": {field.lower(): lmax for field in self._fields or ["TT"]}} | dict.fromkeys(
             self._products, request
         )
         if self.refitted:
@@ -174,14 +174,13 @@ class SmicaLikelihood(Likelihood):
     def prediction(self, **params: float) -> np.ndarray:
         """The band powers that the current theory and nuisance terms predict."""
         spectra = self._get_cl(ell_factor=True, units="FIRASmuK2")
-        window, reach = self.data.window, self.data.reach
-        predicted = np.zeros(window.shape[0])
-        for field, bands in self._fields.items():
-            dl = spectra[field][:reach]
-            for term in self._terms if field == "tt" else ():
-                dl = dl + term()[:reach]
-            np.copyto(predicted, window @ dl, where=bands)
-        return predicted / params.get(self.prefix + "y_cal", 1.0) ** 2
+        reach = self.data.reach
+        dl = {field: spectra[field.lower()][:reach] for field in self._fields}
+        for term in self._terms if "TT" in dl else ():
+            dl["TT"] = dl["TT"] + term()[:reach]
+        predicted = self.data.binned(dl) if len(dl) > 1 else self.data.window @ dl.popitem()[1]
+        gain = params.get(self.prefix + "y_cal")
+        return predicted if gain is None else predicted / gain**2
 
     def residual(self, **params: float) -> np.ndarray:
         """The vector whose squared length is the chi² of the band powers."""
@@ -199,7 +198,7 @@ class SmicaLikelihood(Likelihood):
 
     def logp(self, _derived: dict | None = None, **params: float) -> float:
         residual = self.residual(**params)
-        chi2 = float(residual @ residual) + (self._bands().chi2 if self.refitted else 0.0)
+        chi2 = float(residual.dot(residual)) + (self._bands().chi2 if self.refitted else 0.0)
         if chi2 != chi2:
             with logged(self):
                 raise InputError(f"the theory or a nuisance term is NaN at {self.provider.params}.")

@@ -231,7 +231,7 @@ class SmicaRefit(Theory):
             if self.failures >= 10 and self.failures > self.max_failures * self.refits:
                 raise FitError(
                     f"{self.usage()} The last time, {error}. The posterior would be cut. Give "
-                    "faint foregrounds a physical law (a `source`), or the parameters narrower priors."
+                    "faint foregrounds a physical law (a `source`), or narrow the priors."
                 )
 
     def usage(self) -> str:

@@ -39,6 +39,7 @@ class Run:
     def parameters(self) -> list[str]:
         """The sampled parameters, cosmology first, and then the usual derived ones."""
         sampled = [name for name, info in self.columns.items() if not info.isDerived]
+        sampled.sort(key=lambda name: name.startswith("A_"))  # nuisance amplitudes go together
         names = [name for name in COSMOLOGY if name in self.columns] + sampled
         return list(dict.fromkeys(names + [name for name in DERIVED if name in self.columns]))
 

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
 from ..data.bins import Bins
+from ..data.channel import Channel
 from ..data.files import write_text
 from ..fitting.derived import Estimate, Spectrum
 from ..fitting.result import Fit
@@ -124,6 +125,11 @@ def _draw_laws(fit: Fit, by_title: dict[str, tuple[str, Estimate]], stem: Path) 
         save(figure, stem)
 
 
+def _title(channel: Channel) -> str:
+    frequency = f"{channel.frequency:g}"
+    return f"{frequency} GHz" if channel.name == frequency else channel.name
+
+
 def _draw_spectra(fit: Fit, by_component: dict[tuple[str, str], Spectrum], stem: Path) -> None:
     channels = fit.spectra.channels
     channels = channels[:: -(-len(channels) // 9)]
@@ -158,7 +164,7 @@ def _draw_spectra(fit: Fit, by_component: dict[tuple[str, str], Spectrum], stem:
             axes.set(
                 xlabel=ELL,
                 ylabel=r"$D_\ell$ [$\mu$K$^2$]",
-                title=plain(channel.name),
+                title=plain(_title(channel)),
                 xlim=(0, None),
             )
         figure.legend(

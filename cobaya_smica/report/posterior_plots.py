@@ -22,14 +22,12 @@ MAX_PANELS = 20
 def triangle(
     runs: Sequence[Run], reference: Reference | None, stem: Path, names: Sequence[str] = ()
 ) -> None:
-    """The 68% and 95% contours, by default of H0 and the sampled parameters."""
+    """The 68% and 95% contours, by default of H0 and the first run's sampled parameters."""
     import matplotlib.pyplot as plt
     from getdist import plots
 
     logging.getLogger().addFilter(_not_about_bins)
-    names = list(
-        names or dict.fromkeys(n for run in runs for n in run.parameters if n not in DERIVED[1:])
-    )
+    names = names or [name for name in runs[0].parameters if name not in DERIVED[1:]]
     infos = [next(r.columns[n] for r in runs if n in r.columns) for n in names[:MAX_PANELS]]
     for run in runs:  # let getdist match CosmoMC's names with cobaya's
         run.samples.updateRenames({i.name: n for n, i in run.columns.items() if i.name != n})
@@ -45,7 +43,8 @@ def triangle(
         plotter.triangle_plot(
             [run.samples for run in runs],
             infos,
-            filled=True,
+            filled=[run is runs[0] for run in runs],
+            contour_lws=1.1,
             contour_colors=colours,
             markers={
                 i.name: markers[n] for n, i in zip(names, infos, strict=False) if n in markers
@@ -57,8 +56,9 @@ def triangle(
             legend.remove()
         figure.subplots_adjust(1 / side, 1 / side, 1 - 0.1 / side, 1 - 0.1 / side, 0, 0)
         figure.align_labels()
-        handles: list = [
-            Patch(color=c, label=plain(r.label)) for c, r in zip(colours, runs, strict=True)
+        handles: list = [Patch(color=colours[0], label=plain(runs[0].label))]
+        handles += [
+            Line2D([], [], color=colour(i), label=plain(r.label)) for i, r in enumerate(runs) if i
         ]
         if reference:
             handles.append(Line2D([], [], color=GREY, ls="--", label=plain(reference.label)))
@@ -71,6 +71,15 @@ def triangle(
 def _not_about_bins(record: logging.LogRecord) -> bool:
     """getdist remarks on its kernel for every strongly correlated pair, such as tau and logA."""
     return "fine_bins" not in str(record.msg) and "bandwidth" not in str(record.msg)
+
+
+class _InnerTicks(MaxNLocator):
+    """At most three ticks, clear of the edges, where their labels would meet the next panel's."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        margin = 0.12 * (vmax - vmin)
+        ticks = [t for t in super().tick_values(vmin, vmax) if vmin + margin < t < vmax - margin]
+        return ticks[:: 2 if len(ticks) > 3 else 1]
 
 
 def whiskers(table: ShiftTable, stem: Path) -> None:
@@ -99,7 +108,7 @@ def whiskers(table: ShiftTable, stem: Path) -> None:
                         capsize=2.5,
                     )
             axes.set_xlabel(f"${table.latex_name(name)}$", fontsize=12)
-            axes.xaxis.set_major_locator(MaxNLocator(3, prune=None, min_n_ticks=2))
+            axes.xaxis.set_major_locator(_InnerTicks(4))
             axes.tick_params(axis="x", labelsize=9)
             axes.tick_params(axis="y", length=0)
             axes.margins(x=0.18)

@@ -12,7 +12,7 @@ from ..cosmology.references import Reference
 from ..data.errors import InputError
 from ..data.files import write_text
 from ..data.progress import Reporter
-from .chains import CONVERGED, Run
+from .chains import CONVERGED, DERIVED, Run
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class ShiftTable:
             raise InputError("two runs have the same label. Give each its own with --label.")
         self.runs, self.reference = runs, reference
         self.parameters = list(dict.fromkeys(name for run in runs for name in run.parameters))
+        self.parameters.sort(key=lambda name: name in DERIVED)
         if reference and not set(self.parameters) & set(reference.means):
             raise InputError(
                 f"the reference ({reference.label}) has none of the chains' parameters, which are "
