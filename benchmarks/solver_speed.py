@@ -32,7 +32,7 @@ from cobaya_smica.fitting.procedure import minimise, prepare
 from cobaya_smica.simulation.instruments import Detector
 
 SLACK = 0.01  # in mismatch
-PATIENCE = 300  # the baseline is stopped after this many times our own time
+PATIENCE = 200  # the baseline is stopped after this many times our own time
 
 
 def blind(sources):

@@ -51,6 +51,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_format_1_files_still_open():
+    """The shipped emulator is the stored file of its own format."""
     stored = ROOT / "tests" / "stored"
     spectra = smica.Spectra.load(stored / "v1.spectra.fits.gz")
     bandpowers = smica.BandPowers.load(stored / "v1.bandpowers.fits.gz")

@@ -31,6 +31,9 @@ def test_any_layout_gives_the_same_column(tmp_path, delimiter, newline, start, h
     "text",
     [
         "2 1.5\n3 2.5\n4 3.5",
+        "2\t\t1.5\n3\t\t2.5\n4 \t3.5",
+        "l,TT,note\n2,1.5,checked\n3,2.5,ok\n4,3.5,ok",
+        "l\tTT\nm\tl\n2\t1,5\n3\t2,5\n4\t3,5",
         "L;tt\n2;1,5\n3;2,5\n4;3,5\n;\n",
         '"l","TT [uK^2]",\n"2","1.5",\n"3","2.5",\n"4","3.5",\n',
         "# l  TT (uK^2)  EE (uK^2)\n# -  uK2 uK2\n2 1.5 0 # low\n3 2.5 0\n4 3.5 0\n",
@@ -49,6 +52,8 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("l TT\n2 1\n3 nan\n4 1\n", "l = 3 is not a finite"),
         ("l TT\n2 1\n3 1\n3 2\n4 1\n", "l = 3 appears twice"),
         ("l TT\n2 1\n3 1\n4\n", "line 4 has 1 values"),
+        ("l,TT\nn/a,1.5\n2,1\n3,1\n4,1\n", "line 2 has 'n/a'"),
+        ("l\tTT\n2\t1,200\n3\t999.5\n4\t1\n", "line 2 has '1,200'"),
         ("l TT\n2 1\n3 x\n4 1\n", "line 3 has 'x'"),
         ("l TT\n2.5 1\n3.5 1\n4.5 1\n", "not whole numbers"),
         ("l EE BB\n2 1 1\n3 1 1\n4 1 1\n", "no column named 'TT'"),

@@ -224,6 +224,7 @@ def emulate(
 def main() -> None:
     os.environ.setdefault("MPLBACKEND", "agg")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are too small to gain
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app(prog_name="cobaya-smica")
     except SmicaError as error:

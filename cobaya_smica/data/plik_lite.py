@@ -20,8 +20,8 @@ _FIRST_ELL = 30
 def read_plik_lite(folder: PathLike, fields: tuple[str, ...] = ("TT",)) -> BandPowers:
     """Read the plik_lite v22 files in `folder`. Use the result with ``covariance: full``."""
     first, last, weight, powers = (
-        read_table(Path(folder, f"{name}.dat")).values
-        for name in ("blmin", "blmax", "bweight", "cl_cmb_plik_v22")
+        read_table(Path(folder, f"{name}.dat")).column(column)
+        for name, column in (("blmin", 0), ("blmax", 0), ("bweight", 0), ("cl_cmb_plik_v22", 1))
     )
     field = np.repeat(list(_BANDS), list(_BANDS.values()))
     with FortranFile(locate(Path(folder, "c_matrix_plik_v22.dat"))) as file:
@@ -30,11 +30,11 @@ def read_plik_lite(folder: PathLike, fields: tuple[str, ...] = ("TT",)) -> BandP
         raise InputError(f"{folder}: these are not the {field.size} bands of plik_lite v22.")
     lower = np.tril(record.reshape(field.size, field.size))
     band = np.concatenate([np.arange(count) for count in _BANDS.values()])
-    lmin = first[band, 0].astype(int) + _FIRST_ELL
-    lmax = last[band, 0].astype(int) + _FIRST_ELL + 1
+    lmin = first[band].astype(int) + _FIRST_ELL
+    lmax = last[band].astype(int) + _FIRST_ELL + 1
     ell = np.arange(lmax.max())
     inside = (ell >= lmin[:, None]) & (ell < lmax[:, None])
-    window = csr_array(inside * weight[np.maximum(ell - _FIRST_ELL, 0), 0])
+    window = csr_array(inside * weight[np.maximum(ell - _FIRST_ELL, 0)])
     centre = (lmin + lmax - 1) / 2
     factor = dl_factor(centre)
     covariance = (lower + np.tril(lower, -1).T) * np.outer(factor, factor)
@@ -42,7 +42,7 @@ def read_plik_lite(folder: PathLike, fields: tuple[str, ...] = ("TT",)) -> BandP
         field=field,
         lmin=lmin,
         lmax=lmax,
-        dl=powers[:, 1] * factor,
+        dl=powers * factor,
         window=window_on_dl(window, centre),
         variance=np.diag(covariance),
         covariance=covariance,

@@ -20,10 +20,22 @@ def _key(name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns of numbers. `names` is empty if the file has no header."""
+    """The text of each row, by line number. `names` is empty if the file has no header."""
 
     names: tuple[str, ...]
-    values: np.ndarray
+    rows: dict[int, str]
+    delimiter: str | None
+
+    def column(self, index: int) -> np.ndarray:
+        """Only the columns that are asked for need be numbers."""
+        try:
+            return np.loadtxt(self.rows.values(), delimiter=self.delimiter, usecols=index, ndmin=1)
+        except ValueError:
+            cells = {n: row.split(self.delimiter)[index].strip() for n, row in self.rows.items()}
+            number = next((n for n, cell in cells.items() if not _is_number(cell)), min(cells))
+            raise InputError(
+                f"line {number} has '{cells[number]}' in place of a number. Mend it."
+            ) from None
 
     def find(self, aliases: Sequence[str]) -> int | None:
         """The index of the column that has the first matching name."""
@@ -42,7 +54,7 @@ class Table:
 
         The values come from the column `named`, if that is given.
         """
-        width = self.values.shape[1]
+        width = len(next(iter(self.rows.values())).split(self.delimiter))
         if width < 2:
             raise InputError(f"it has one column. Give {first[0]} and the values, side by side.")
         x, y = self.find(first), self.find([named] if named else second)
@@ -55,28 +67,32 @@ class Table:
             y = 1 - x
         if y is None or x == y:
             raise InputError(f"its columns are unclear. Name them '{first[0]}' and '{second[0]}'.")
-        return self.values[:, x], self.values[:, y]
+        return self.column(x), self.column(y)
 
 
 def read_table(path: PathLike) -> Table:
-    """Read numbers parted by spaces, tabs, commas or semicolons, under any header."""
+    """Read columns parted by spaces, tabs, commas or semicolons, under any header."""
     with blame(path):
         lines = read_text(path).replace('"', "").replace("\N{MINUS SIGN}", "-").splitlines()
-        rows = {n: line.partition("#")[0] for n, line in enumerate(lines, 1)}
-        rows = {n: row for n, row in rows.items() if row.strip().strip(",; \t")}
-        start = next((n for n, row in rows.items() if _starts_data(row)), None)
+        rows = {n: line.partition("#")[0].strip() for n, line in enumerate(lines, 1)}
+        rows = {n: row for n, row in rows.items() if row.strip(",; \t")}
+        start = next((n for n, row in rows.items() if _is_data(row)), None)
         if start is None:
             raise InputError("it has no rows of numbers. Check the path and the file's contents.")
-        rows = {n: row for n, row in rows.items() if n >= start}
-        delimiter = next((d for d in (";", "\t", ",") if d in rows[start].strip()), None)
-        cells = [row.strip().rstrip(delimiter) for row in rows.values()]
-        if delimiter in (";", "\t"):  # a comma can then only be a decimal one
-            cells = [row.replace(",", ".") for row in cells]
-        try:
-            values = np.loadtxt(cells, delimiter=None if delimiter == "\t" else delimiter, ndmin=2)
-        except ValueError:
-            raise _bad_row(dict(zip(rows, cells, strict=True)), delimiter) from None
-        return Table(_header(lines[: start - 1], delimiter, values.shape[1]), values)
+        mark = next((d for d in (";", "\t", ",") if d in rows[start]), None)
+        if mark == "\t" and re.search(r"\t\s|\d +[-\d]", rows[start]) and "," not in rows[start]:
+            mark = None  # tabs that only pad the columns
+        rows = {n: row.rstrip(mark) for n, row in rows.items() if n >= start}
+        if mark in (";", "\t") and not any("." in row for row in rows.values()):
+            rows = {n: row.replace(",", ".") for n, row in rows.items()}  # decimal commas
+        width = len(rows[start].split(mark))
+        for number, row in rows.items():
+            if (count := len(row.split(mark))) != width:
+                raise InputError(
+                    f"line {number} has {count} values where line {start} has {width}. "
+                    "The file may be cut short: mend that line."
+                )
+        return Table(_header(lines[: start - 1], mark, width), rows, mark)
 
 
 def _is_number(text: str) -> bool:
@@ -84,27 +100,16 @@ def _is_number(text: str) -> bool:
         float(text)
     except ValueError:
         return False
-    return True
+    return text.isascii()
 
 
-def _starts_data(row: str) -> bool:
-    cells = re.split(r"[\s,;]+", row.strip().strip(",;"))
-    return _is_number(cells[0]) and 2 * sum(map(_is_number, cells)) >= len(cells)
-
-
-def _bad_row(rows: dict[int, str], delimiter: str | None) -> InputError:
-    width = len(next(iter(rows.values())).split(delimiter))
-    for number, row in rows.items():
-        cells = row.split(delimiter)
-        if len(cells) != width:
-            return InputError(
-                f"line {number} has {len(cells)} values where the first row has {width}. "
-                "The file may be cut short: mend that line."
-            )
-        for cell in cells:
-            if not _is_number(cell):
-                return InputError(f"line {number} has '{cell.strip()}' in place of a number.")
-    return InputError("its rows are not plain numbers. Save it as plain text.")
+def _is_data(row: str) -> bool:
+    """Whether a row is data, even with a damaged cell, and not a title or a header."""
+    cells = re.split(r"[\s,;]+", row.strip(",;"))
+    numbers = [cell for cell in cells if _is_number(cell)]
+    if _is_number(cells[0]):
+        return 2 * len(numbers) >= len(cells)
+    return 2 * len(numbers) >= len(cells) and not all(map(str.isdigit, numbers))
 
 
 def _header(lines: list[str], delimiter: str | None, width: int) -> tuple[str, ...]:
@@ -117,6 +122,7 @@ def _header(lines: list[str], delimiter: str | None, width: int) -> tuple[str, .
                 candidates.append(tuple(name.strip() for name in names))
     # A comment or a row of units can have as many words as there are columns.
     with_ell = [names for names in candidates if any(_key(name) in ELL_NAMES for name in names)]
+    with_ell.sort(key=lambda names: _key(names[0]) not in ELL_NAMES)
     return next(iter(with_ell + candidates), ())
 
 

@@ -38,7 +38,7 @@ def default_components(spectra: Spectra, *, noise: bool) -> list[Component]:
     components: list[Component] = [CMB(), Foreground(dimension=dimension, guided=True)]
     infrared = max(channel.frequency for channel in spectra.channels) > 120
     if count >= 5 and infrared:
-        components.append(ShotNoise(width=2.0))
+        components.append(ShotNoise(width=1.0))
     else:
         components.append(FreeMatrix("ps", like="point_sources", mean=1.0))
     if infrared:
