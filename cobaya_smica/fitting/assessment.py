@@ -12,7 +12,7 @@ from .criteria import Gaussian, KullbackLeibler
 from .goodness import Goodness, divergence, residual_and_dof
 from .problem import Point, Problem
 from .result import Fit
-from .uncertainty import optimal_covariance, sandwich_covariance, spurious_information
+from .uncertainty import inflation, optimal_covariance, sandwich_covariance, spurious_information
 from .weights import linearise, total_matrices
 from .whitening import Whitening
 
@@ -45,11 +45,11 @@ def assess(
             )
         mismatch, few_modes = divergence(data, problem.matrix(point))
         expected = expected + few_modes
-    spurious = np.zeros_like(reduced.fisher)
+    factor = np.eye(len(reduced.fisher))
     if problem.model.smooth:
         system = whitening, powers, reduced
         spurious = spurious_information(problem, point, free, system, covariance.local)
-        covariance = covariance.inflated(reduced.fisher, spurious)
+        factor = inflation(reduced.fisher, spurious)
     return Fit(
         problem=problem,
         point=point,
@@ -61,7 +61,7 @@ def assess(
         steps=steps,
         smooth=problem.gauge(smooth)[0].powers,
         total=total,
-        spurious=spurious,
+        inflation=factor,
         window=_cmb_window(problem, point, whitening, powers),
     )
 

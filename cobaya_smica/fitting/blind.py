@@ -160,6 +160,13 @@ class Foreground(Component):
         laws = [foreground_laws(self._data, k, independent=self.diagonal, signal=near.share())]
         if k <= 4:
             laws.append(levels.diffuse_laws(self._data.spectra.channels, k))
+        if k > 1 and near.looseness > 0.05:
+            # A dimension that the data barely show has many minima, in no foreseeable direction.
+            strong = foreground_laws(
+                self._data, k - 1, independent=self.diagonal, signal=near.share()
+            )
+            guesses = np.random.default_rng(0).standard_normal((4, len(law))) * self._scale
+            laws += [np.column_stack([strong, guess]) for guess in guesses]
         if self.diagonal and k > 1:
             # Two similar sources have a false minimum, with the fainter one on the wrong side.
             unit = law / np.linalg.norm(law / self._scale[:, None], axis=0)

@@ -67,6 +67,10 @@ class Gauge(NamedTuple):
 class Neighbourhood(Protocol):
     """What a component can learn of the cost about a solution."""
 
+    @property
+    def looseness(self) -> float:
+        """The largest of its parameters' errors, in units of their `scale`."""
+
     def share(self) -> np.ndarray:
         """``[bin, channel, channel]``: what the other components leave of the data."""
 

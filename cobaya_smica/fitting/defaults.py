@@ -56,7 +56,7 @@ def complete(model: Model | None, spectra: Spectra) -> Model:
     if calibration is None:
         calibration = 0.0 if components and not model.calibration_lmax else _GAIN_PRIOR
     if not components:
-        components = default_components(spectra, noise=form != "split")
+        components = default_components(spectra, noise=form == "coadded")
     if form != "split" and not has_noise:
         components.append(Noise())
     nearest = min(spectra.channels, key=lambda channel: abs(np.log(channel.frequency / 143)))

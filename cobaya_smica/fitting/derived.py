@@ -51,7 +51,7 @@ def linearised(
     fit: "Fit", function: Callable[[np.ndarray], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """A function of the global parameters, and the covariance of its flattened value."""
-    values, covariance = fit.point.values, fit.covariance.values
+    values, covariance = fit.point.values, fit.errors.values
     steps = 1e-4 * np.minimum(np.sqrt(np.diag(covariance)), fit.problem.scales(values)[fit.free])
     centre = function(values)
     jacobian = np.zeros((centre.size, steps.size))
@@ -88,14 +88,14 @@ def spectrum(fit: "Fit", part: Part, a: int, b: int, *, cosmic_variance: bool) -
         by_powers[:, part.powers] = entry(component.power_derivatives(*own))
     if fit.free[part.values].any():
         by_values[:, part.values] = entry(component.derivatives(*own))
-    covariance = fit.covariance.between_bins(by_powers, by_values[:, fit.free])
+    covariance = fit.errors.between_bins(by_powers, by_values[:, fit.free])
     if not cosmic_variance and not fit.problem.powers.fixed[part.powers].all():
         # The errors were taken at the smooth powers, and so is the part to remove.
         smooth = component.matrix(*part.of(Point(fit.point.values, fit.smooth)))
         data = fit.problem.data
         modes = bins.modes * (data.fsky * data.active).max(axis=1)
         sample = (smooth[:, a, a] * smooth[:, b, b] + smooth[:, a, b] ** 2) / modes
-        local = np.einsum("qp,qpr,qr->q", by_powers, fit.covariance.local, by_powers)
+        local = np.einsum("qp,qpr,qr->q", by_powers, fit.errors.local, by_powers)
         covariance -= np.diag(np.minimum(sample, local))
     return Spectrum(bins, component.matrix(*own)[:, a, b], covariance)
 

@@ -34,10 +34,10 @@ class DimensionScan:
 
     @property
     def best(self) -> Trial:
-        """The highest dimension that the data show."""
-        return max(
-            (t for t in self.trials if not t.significance < DETECTION), key=lambda t: t.dimension
-        )
+        """The highest dimension that gains 5σ or, if that fits badly, the next that fits."""
+        shown = max(i for i, trial in enumerate(self.trials) if not trial.significance < DETECTION)
+        fitting = (trial for trial in self.trials[shown:] if trial.fit.goodness.pte > 1e-3)
+        return next(fitting, self.trials[shown])
 
     def rows(self) -> list[list[str]]:
         rows = [["dimension", "chi²", "dof", "PTE", "gain in σ", "CMB error"]]

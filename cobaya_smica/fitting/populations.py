@@ -13,7 +13,7 @@ _STEPS = 80
 def search_laws(
     law: np.ndarray, fisher: np.ndarray, gradient: np.ndarray, scale: np.ndarray, width: np.ndarray
 ) -> list[np.ndarray]:
-    """Up to two laws ``[channel, population]`` that promise a lower cost than `law`.
+    """Up to four laws ``[channel, population]`` that may have a lower cost than `law`.
 
     `fisher` and `gradient` are by the upper triangle of ``law @ law.T``. `scale` and `width` are
     each channel's typical amplitude and the width of its prior.
@@ -65,13 +65,12 @@ def search_laws(
         better = new < value
         x[better], value[better], force[better] = trial[better], new[better], new_force[better]
         damping *= np.where(better, 0.4, 5.0)
-    limit = cost(law.reshape(1, -1))[0][0] + 3
-    found: list[tuple[float, np.ndarray]] = []
+    present = cost(law.reshape(1, -1))[0][0]
+    found: dict[float, np.ndarray] = {}
     for index in np.argsort(value):
-        if (
-            value[index] < limit
-            and len(found) < 2
-            and all(abs(value[index] - v) > 0.1 for v, _ in found)
+        # The quadratic model is rough, so minima a little above the present one are worth a try.
+        if value[index] < present + 12 and all(
+            abs(value[index] - v) > 0.3 for v in [present, *found]
         ):
-            found.append((value[index], x[index].reshape(size, count) * scale[:, None]))
-    return [other for v, other in found if abs(v - limit + 3) > 0.03]
+            found[value[index]] = x[index].reshape(size, count) * scale[:, None]
+    return list(found.values())[:4]

@@ -95,6 +95,11 @@ class Problem:
         values: list[Parameter] = []
         powers: list[Parameter] = []
         for component in map(copy, model.components):
+            if not (component.name.isidentifier() and component.name.isascii()):
+                raise InputError(
+                    f"the component name '{component.name}' goes into the names of parameters. "
+                    "Use only letters, digits and underscores, and start with a letter."
+                )
             with blame(f"component {component.name}"):
                 own_values, own_powers = component.setup(data)
             self.parts.append(

@@ -16,7 +16,7 @@ from .criteria import Gaussian
 from .problem import Point
 from .result import Fit
 from .solver import solve
-from .uncertainty import fisher_root, inflation
+from .uncertainty import fisher_root
 from .weights import linearise
 
 # Below this expected gain, the last step is taken on the linearised model.
@@ -61,7 +61,6 @@ class Refit:
         self.criterion = Gaussian(fit.problem.data, fit.total, fit.mask_exponent or 0.0)
         # How the other parameters follow the sampled ones, to first order
         given, covariance = self.sampled[fit.free], fit.covariance.values
-        self._spurious = fit.spurious[~given][:, ~given]
         self.sigma = np.sqrt(np.diag(covariance))[given]
         correlation = covariance[given][:, given] / np.outer(self.sigma, self.sigma)
         self._slope = np.zeros((fit.free.size, given.sum()))
@@ -105,8 +104,6 @@ class Refit:
                 bounds=False,
             )
             spread = fisher_root(solution.reduced.fisher)
-            if self._spurious.any():
-                spread = spread @ inflation(spread, self._spurious)
         except np.linalg.LinAlgError:
             raise FitError("the refit is degenerate") from None
         state, coupling = solution.state, solution.reduced.coupling[:, cmb]

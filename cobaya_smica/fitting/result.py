@@ -34,8 +34,9 @@ class Fit:
         That of the covariance, if the masks differ.
     smooth, total
         The powers at which variances were taken, and their sky plus noise as ``[bin, row, row]``.
-    spurious
-        The part of the global parameters' Fisher matrix that is due to the scatter of the powers.
+    covariance, inflation
+        The Fisher covariance, which the band powers follow, and the factor that corrects it for
+        the laws of faint sources.
     window
         That of the CMB's band powers.
     """
@@ -50,7 +51,7 @@ class Fit:
     steps: int
     smooth: np.ndarray
     total: np.ndarray
-    spurious: np.ndarray
+    inflation: np.ndarray
     window: "csr_array"
 
     def __repr__(self) -> str:
@@ -73,6 +74,10 @@ class Fit:
     @property
     def dof(self) -> float:
         return self.goodness.dof
+
+    @cached_property
+    def errors(self) -> Covariance:
+        return self.covariance.inflated(self.inflation)
 
     @property
     def has_bandpowers(self) -> bool:
@@ -100,7 +105,7 @@ class Fit:
     def parameters(self) -> dict[str, Estimate]:
         """The global parameters that no gauge changes. One that was held has no error."""
         table, sigma = self.problem.values, np.zeros(self.free.size)
-        sigma[self.free] = np.sqrt(np.diag(self.covariance.values))
+        sigma[self.free] = np.sqrt(np.diag(self.errors.values))
         return {
             table.names[i]: Estimate(float(self.point.values[i]), float(sigma[i]))
             for i in np.flatnonzero(~table.gauge)

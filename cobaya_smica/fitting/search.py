@@ -10,7 +10,7 @@ from .problem import Part, Point, Problem
 from .solver import Solution
 from .uncertainty import invert_fisher
 
-_LOOSE = 0.05
+_LOOSE = 0.02
 
 
 def search(
@@ -53,7 +53,8 @@ def _restarts(problem: Problem, solution: Solution, loose: bool) -> list[Point]:
         if pinned or not (bad or (loose and np.any(looseness[part.values] > _LOOSE))):
             continue
         for values in part.component.restarts(
-            point.values[part.values], _Near(problem, solution, part)
+            point.values[part.values],
+            _Near(problem, solution, part, looseness[part.values].max(initial=0)),
         ):
             starts.append(Point(point.values.copy(), point.powers))
             starts[-1].values[part.values] = values
@@ -67,6 +68,7 @@ class _Near:
     problem: Problem
     solution: Solution
     part: Part
+    looseness: float
 
     def share(self) -> np.ndarray:
         point = self.solution.state.point

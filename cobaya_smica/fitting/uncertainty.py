@@ -32,9 +32,7 @@ class Covariance:
     cross: np.ndarray
     coupling: np.ndarray
 
-    def inflated(self, fisher: np.ndarray, spurious: np.ndarray) -> "Covariance":
-        root = fisher_root(fisher)
-        factor = root @ inflation(root, spurious) @ root.T @ fisher
+    def inflated(self, factor: np.ndarray) -> "Covariance":
         return replace(self, values=factor @ self.values @ factor.T, cross=self.cross @ factor.T)
 
     def between_bins(self, by_powers: np.ndarray, by_values: np.ndarray) -> np.ndarray:
@@ -100,14 +98,16 @@ def spurious_information(
     return spurious
 
 
-def inflation(root: np.ndarray, spurious: np.ndarray) -> np.ndarray:
-    """The factors by which errors exceed the Fisher errors, as a matrix in the basis `root`.
+def inflation(fisher: np.ndarray, spurious: np.ndarray) -> np.ndarray:
+    """The matrix that takes the global parameters' Fisher errors to their true ones.
 
-    `root` is a square root of the inverse Fisher matrix. The cost's true curvature is the Fisher
-    matrix less the spurious part, while the scatter of its gradient is the whole.
+    The cost's curvature is the Fisher matrix less its spurious part, while the scatter of its
+    gradient is the whole.
     """
+    root = fisher_root(fisher)
     shares, axes = np.linalg.eigh(root.T @ spurious @ root)
-    return axes / np.maximum(1 - shares, _LEAST_CURVATURE) @ axes.T
+    axes = root @ axes
+    return axes / np.maximum(1 - shares, _LEAST_CURVATURE) @ axes.T @ fisher
 
 
 def fisher_root(fisher: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ def save_fit(fit: Fit, path: PathLike) -> None:
         "free": fit.free,
         "smooth": fit.smooth,
         "total": fit.total,
-        "spurious": fit.spurious,
+        "inflation": fit.inflation,
         **{f"covariance_{name}": array for name, array in vars(fit.covariance).items()},
         **{f"goodness_{name}": array for name, array in vars(fit.goodness).items()},
     }
@@ -91,7 +91,7 @@ def load_fit(path: PathLike) -> Fit:
         goodness=group(Goodness, "goodness_"),
         smooth=arrays["smooth"],
         total=arrays["total"],
-        spurious=arrays["spurious"],
+        inflation=arrays["inflation"],
         window=window,
         **{name: header[name] for name in _SCALARS},
     )
