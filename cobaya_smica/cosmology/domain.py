@@ -51,7 +51,7 @@ def coordinates(names: tuple[str, ...], point: Mapping[str, float]) -> list[floa
     # CAMB turns reionisation off below this optical depth.
     tau = point["tau"] if point["tau"] >= 0.001 else 0.0
     values = {**point, "tau": tau, "As": point["As"] * exp(-2 * tau)}
-    return [_warp(name, values[name]) for name in names]
+    return list(map(_warp, names, map(values.__getitem__, names)))
 
 
 @dataclass(frozen=True)

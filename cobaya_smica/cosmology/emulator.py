@@ -89,7 +89,8 @@ class Tier:
         outputs = self.monomials(scaled).dot(self.coefficients)
         if (derived := _decode(outputs[: len(DERIVED)].tolist())) is None:
             return None
-        dl = self.mean + outputs[len(DERIVED) :].astype(np.float32).dot(self.modes)
+        dl = outputs[len(DERIVED) :].astype(np.float32).dot(self.modes).astype(float)
+        dl += self.mean
         return Cosmology(np.exp(dl, out=dl), derived)
 
     def _solve_theta(self, scaled: list[float], hubble: float) -> bool:
@@ -131,7 +132,7 @@ class TrainedEmulator:
     header: dict[str, Any]
     offsets: np.ndarray
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return self.tiers[0].box.names
 
@@ -142,7 +143,7 @@ class TrainedEmulator:
     def __call__(self, point: Mapping[str, float]) -> Cosmology | None:
         """The prediction at CAMB's parameters (theta or H0), or None beyond every tier."""
         hubble = point.get("H0")
-        where = coordinates(self.names, {"cosmomc_theta": 1.0, **point})
+        where = coordinates(self.names, point if hubble is None else {**point, "cosmomc_theta": 1})
         for tier in self.tiers:
             if (result := tier(where, hubble)) is not None:
                 return result

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from cobaya.log import LoggedError
@@ -47,4 +48,4 @@ def check_unchanged(recorded: str | None, current: str, what: str) -> None:
 def supplier(provider: Any, product: str) -> Callable[[], Any]:
     """A product of another theory, whether that has a method for it or keeps it in its state."""
     theory = provider.requirement_providers[product]
-    return getattr(theory, f"get_{product}", None) or (lambda: theory.get_result(product))
+    return getattr(theory, f"get_{product}", None) or partial(theory.get_result, product)

@@ -107,9 +107,10 @@ class Emulator(Theory):
         low, high = self._hubble_range
         if result is None or not ("H0" in point or low <= result.derived["H0"] <= high):
             return False
-        state["dl"], state["cosmology"] = result.dl, result.derived | point
+        state["dl"], state["cosmology"] = result
+        result.derived.update(point)
         if want_derived:
-            state["derived"] = {p: state["cosmology"][name] for p, name in self._outputs.items()}
+            state["derived"] = {p: result.derived[name] for p, name in self._outputs.items()}
         return True
 
     def _call_camb(self, point: dict[str, float]) -> Cosmology | None:

@@ -108,7 +108,7 @@ class SmicaLikelihood(Likelihood):
             )
 
     def _adopt(self, data: BandPowers) -> None:
-        self.data = data
+        self.data, self._reach = data, data.reach
         self._fields = sorted(set(data.field.tolist()))
 
     def get_helper_theories(self) -> dict[str, NuisanceTerm]:
@@ -174,11 +174,17 @@ class SmicaLikelihood(Likelihood):
     def prediction(self, **params: float) -> np.ndarray:
         """The band powers that the current theory and nuisance terms predict."""
         spectra = self._get_cl(ell_factor=True, units="FIRASmuK2")
-        reach = self.data.reach
-        dl = {field: spectra[field.lower()][:reach] for field in self._fields}
-        for term in self._terms if "TT" in dl else ():
-            dl["TT"] = dl["TT"] + term()[:reach]
-        predicted = self.data.binned(dl) if len(dl) > 1 else self.data.window @ dl.popitem()[1]
+        data, reach = self.data, self._reach
+        if "TT" in self._fields:
+            tt = spectra["tt"][:reach].copy()
+            for term in self._terms:
+                tt += term()[:reach]
+        if self._fields == ["TT"]:
+            predicted = data.window @ tt
+        else:
+            predicted = data.binned(
+                {f: tt if f == "TT" else spectra[f.lower()] for f in self._fields}
+            )
         gain = params.get(self.prefix + "y_cal")
         return predicted if gain is None else predicted / gain**2
 
