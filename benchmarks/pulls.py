@@ -34,7 +34,7 @@ def one(case, seed):
 
 
 if __name__ == "__main__":
-    skies = int(sys.argv[1]) if sys.argv[1:] else 300
+    skies = int(sys.argv[1]) if sys.argv[1:] else 1000
     print("| model | failed | mean | width | mean, noisiest tenth | width | KS p of the PTE |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for case in CASES:

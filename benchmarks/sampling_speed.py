@@ -103,11 +103,10 @@ def refits():
         lambda x: refit.calculate({}, **dict(zip(refit.refit.names, x, strict=True))), points
     )[0]
     print(f"refit step: {1e3 * step:.2f} ms, cold fit {1e3 * cold:.0f} ms: 1/{cold / step:.0f}")
-    for seed in (1, 2):
-        frozen, joint = (chain(load(name), seed=seed)[0] for name in ("quickstart", "joint"))
-        print(
-            f"chains to R-1 < 0.01: joint {joint:.0f} s, frozen {frozen:.0f} s: {joint / frozen:.1f} times"
-        )
+    frozen, joint = (chain(load(name))[0] for name in ("quickstart", "joint"))
+    print(
+        f"chains to R-1 < 0.01: joint {joint:.0f} s, frozen {frozen:.0f} s: {joint / frozen:.1f} times"
+    )
 
 
 if __name__ == "__main__":

@@ -4,10 +4,11 @@ The baseline starts from our own first guess, is told the mismatch to reach, and
 two lengths of its EM phase. It is also run with its variables scaled by our Fisher matrix's
 diagonal, which the papers do not do.
 
-python benchmarks/solver_speed.py
+python benchmarks/solver_speed.py [SKIES]
 """
 
 import resource
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -32,7 +33,7 @@ from cobaya_smica.fitting.procedure import minimise, prepare
 from cobaya_smica.simulation.instruments import Detector
 
 SLACK = 0.01  # in mismatch
-PATIENCE = 200  # the baseline is stopped after this many times our own time
+PATIENCE = 150  # the baseline is stopped after this many times our own time
 
 
 def blind(sources):
@@ -123,6 +124,7 @@ def large():
 
 
 if __name__ == "__main__":
+    skies = int(sys.argv[1]) if sys.argv[1:] else 1
     with ProcessPoolExecutor(1) as pool:
         print(
             "30 maps × 500 bins: {:.1f} s, PTE {:.2f}, {:.2f} GB".format(
@@ -137,7 +139,7 @@ if __name__ == "__main__":
     print("| problem | to the minimum, ms | with errors | ratio to EM + BFGS | preconditioned |")
     print("|---|--:|--:|--:|--:|")
     for name, (draw, sources) in cases.items():
-        rows = np.array([race(draw(seed), blind(sources)) for seed in range(3)])
+        rows = np.array([race(draw(seed), blind(sources)) for seed in range(skies)])
         descent, whole, plain, arrived, scaled, also = np.median(rows, axis=0)
         ratios = f"{'' if arrived else '> '}{plain:.0f} | {'' if also else '> '}{scaled:.0f}"
         print(f"| {name} | {1e3 * descent:.0f} | {1e3 * whole:.0f} | {ratios} |")

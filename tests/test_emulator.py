@@ -48,6 +48,7 @@ def test_it_matches_camb_over_the_posterior(sigma8):
 
 
 def test_a_wide_posterior_is_emulated():
+    # Out here, CAMB's own chi² moves by as much with its lmax.
     emulated, exact = both(lmax=600, nuisance=[])
     laplace = best_fit(emulated)
     theta = laplace.names.index("theta_MC_100")
@@ -58,7 +59,7 @@ def test_a_wide_posterior_is_emulated():
         )
         assert not CORE["cosmomc_theta"][0] < point[theta] / 100 < CORE["cosmomc_theta"][1]
         assert -2 * emulated.loglike(point)[0] == pytest.approx(
-            -2 * exact.loglike(point)[0], abs=0.1
+            -2 * exact.loglike(point)[0], abs=0.2
         )
     assert emulated.theory[EMULATOR].camb_calls == 0
 
