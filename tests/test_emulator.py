@@ -90,6 +90,15 @@ def test_it_never_extrapolates(name, distance, side):
     assert SHIPPED(point) is None or (name, side) == ("tau", -1)
 
 
+def test_no_reionisation_is_emulated_as_camb_has_it():
+    emulated, exact = both(lambda info: info["params"]["tau"].update(prior=[-0.1, 0.2]))
+    for model in (emulated, exact):
+        model.logpost([0.0222, 0.12, 1.0409, -0.003, 2.935, 0.965, 0, 0, 0])
+    assert emulated.theory[EMULATOR].camb_calls == 0
+    ours, camb = (m.provider.get_Cl(ell_factor=True)["tt"][100:2500] for m in (emulated, exact))
+    assert ours == pytest.approx(camb, rel=1e-3)
+
+
 def test_h0_can_be_sampled():
     def edit(info):
         for name in ("theta_MC_100", "cosmomc_theta"):

@@ -202,6 +202,9 @@ class SmicaLikelihood(Likelihood):
             data = replace(data, dl=self._bands().dl, variance=self._bands().weight ** -2)
         return replace(data, covariance=np.diag(data.variance))
 
+    def calculate(self, state: dict, want_derived: bool = True, **params: float) -> None:
+        state["logp"] = self.logp(**params)  # it derives nothing, so skip cobaya's bookkeeping
+
     def logp(self, _derived: dict | None = None, **params: float) -> float:
         residual = self.residual(**params)
         chi2 = float(residual.dot(residual)) + (self._bands().chi2 if self.refitted else 0.0)
