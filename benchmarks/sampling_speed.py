@@ -63,14 +63,14 @@ def against_a_gaussian(laplace):
     trivial["params"] = {name: {"prior": [-9, 9], "ref": 0} for name in names}
     trivial["sampler"]["mcmc"] |= {"covmat": np.eye(size), "covmat_params": names}
     del trivial["theory"], trivial["prior"]
-    steps = []
-    for info in (load("quickstart"), trivial):
-        sampler = chain(info, max_samples=500)[1]
-        steps.append(1e6 * each(lambda _, s=sampler: s.get_new_sample(), range(30_000))[0])
-    print(
-        "sampler step: {:.0f} µs, on a trivial Gaussian {:.0f} µs:".format(*steps),
-        f"{steps[0] / steps[1]:.1f} times",
-    )
+    stock = deepcopy(trivial)
+    options = {"means": [[0] * size], "covs": [np.eye(size)], "input_params_prefix": "x"}
+    stock["likelihood"] = {"gaussian_mixture": options}
+    samplers = [chain(info, max_samples=500)[1] for info in (load("quickstart"), trivial, stock)]
+    ours, *others = (each(lambda _, s=s: s.get_new_sample(), range(30_000))[0] for s in samplers)
+    print(f"sampler step: {1e6 * ours:.0f} µs")
+    for name, other in zip(("a bare lambda", "cobaya's gaussian_mixture"), others, strict=True):
+        print(f"  {ours / other:.2f} times that of a Gaussian as {name} ({1e6 * other:.0f} µs)")
 
 
 def wide_posterior():

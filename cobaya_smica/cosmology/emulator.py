@@ -74,7 +74,7 @@ class Tier:
 
     def monomials(self, scaled: list[float]) -> np.ndarray:
         orders, index = self._lookup
-        return np.multiply.reduce(np.power.outer(scaled, orders).take(index))
+        return np.multiply.reduce(np.power(np.array(scaled)[:, None], orders).take(index))
 
     @cached_property
     def _axes(self) -> list[tuple[float, float]]:

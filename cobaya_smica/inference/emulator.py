@@ -101,7 +101,7 @@ class Emulator(Theory):
         self._ell = np.arange(self._emulate.lmax)
 
     def calculate(self, state: dict, want_derived: bool = True, **values: float) -> bool:
-        point = self._constants | {name: values[p] for p, name in self._inputs.items()}
+        point = self._constants | {name: float(values[p]) for p, name in self._inputs.items()}
         self.points += 1
         result = self._emulate(point) or self._call_camb(point)
         low, high = self._hubble_range

@@ -176,9 +176,9 @@ class SmicaLikelihood(Likelihood):
         spectra = self._get_cl(ell_factor=True, units="FIRASmuK2")
         data, reach = self.data, self._reach
         if "TT" in self._fields:
-            tt = spectra["tt"][:reach].copy()
+            tt = spectra["tt"][:reach]
             for term in self._terms:
-                tt += term()[:reach]
+                tt = tt + term()[:reach]
         if self._fields == ["TT"]:
             predicted = data.window @ tt
         else:
