@@ -203,7 +203,7 @@ class SmicaLikelihood(Likelihood):
         return replace(data, covariance=np.diag(data.variance))
 
     def calculate(self, state: dict, want_derived: bool = True, **params: float) -> None:
-        state["logp"] = self.logp(**params)  # it derives nothing, so skip cobaya's bookkeeping
+        state["logp"] = self.logp(None, **params)  # nothing is derived: skip that bookkeeping
 
     def logp(self, _derived: dict | None = None, **params: float) -> float:
         residual = self.residual(**params)
