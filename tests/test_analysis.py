@@ -119,7 +119,7 @@ def test_stages_rerun_resume_and_never_lose_chains(tmp_path, monkeypatch):
 
     def go(folder, samples, lmax=2500, **options):
         info = quickstart(**options)
-        info["sampler"]["mcmc"]["max_samples"] = samples
+        info["sampler"]["mcmc"] |= {"max_samples": samples, "seed": 1}
         (folder / "c.yaml").write_text(yaml_dump(info))
         text = f"data: {{sacc: 'example:planck_sim'}}\nbins: {{lmax: {lmax}}}\ncobaya: c.yaml\n"
         return analyse(folder, text, "report"), (folder / "out/chains/run.1.txt").read_text()

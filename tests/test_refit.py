@@ -253,7 +253,7 @@ def test_the_data_count_once(files):
 
 
 def chain(root, spectra, samples):
-    sampler = {"mcmc": {"max_samples": samples, "covmat": "auto", "Rminus1_stop": 0}}
+    sampler = {"mcmc": {"max_samples": samples, "covmat": "auto", "Rminus1_stop": 0, "seed": 1}}
     info = joint(spectra, ["cal_217", "dust_beta"], {"nuisance": ["cib"]})
     return info | {"sampler": sampler, "output": str(root)}
 

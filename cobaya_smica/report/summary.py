@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 
+from numpy.linalg import LinAlgError
+
 from ..cosmology.references import REFERENCES, Reference
 from ..data.errors import InputError, suggest
 from .chains import BURN_IN, Run, load_run
@@ -46,6 +48,12 @@ def draw_posteriors(table: ShiftTable, folder: Path, parameters: Sequence[str] =
     known = list(dict.fromkeys(name for run in table.runs for name in run.columns))
     for name in set(parameters) - set(known):
         raise InputError(f"the chains have no parameter '{name}'. {suggest(name, known)}")
-    triangle(table.runs, table.reference, folder / "triangle", parameters)
+    try:
+        triangle(table.runs, table.reference, folder / "triangle", parameters)
+    except LinAlgError as error:
+        raise InputError(
+            f"{folder / 'triangle.pdf'}: getdist cannot draw contours, because the samples of two "
+            "parameters lie on a line. Run the chains for longer, or plot other parameters."
+        ) from error
     whiskers(table, folder / "whiskers")
     return [f"{stem}.{suffix}" for stem in ("triangle", "whiskers") for suffix in ("pdf", "png")]
