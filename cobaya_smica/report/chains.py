@@ -21,6 +21,10 @@ DERIVED = ("H0", "omegam", "omegal", "sigma8")
 _RENAMES = {"omegabh2": "ombh2", "omegach2": "omch2", "theta": "theta_MC_100"}
 
 
+class NoChainsError(InputError):
+    """There are no chains at a path, as opposed to chains that cannot be read."""
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
     """A run's getdist samples, without burn-in. `r_minus_1` is None unless it is an MCMC."""
@@ -89,7 +93,7 @@ def load_run(path: PathLike, label: str | None = None, burn_in: float = BURN_IN)
         chains.chainFiles(str(root)) or chains.chainFiles(str(root), separator=".")
     )
     if not files:
-        raise InputError(f"{path}: there are no chains here. Give the ROOT of ROOT.1.txt.")
+        raise NoChainsError(f"{path}: there are no chains here. Give the ROOT of ROOT.1.txt.")
     chains.print_load_details = False
     try:
         probe = MCSamples(str(root))

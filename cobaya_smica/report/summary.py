@@ -9,7 +9,7 @@ from numpy.linalg import LinAlgError
 
 from ..cosmology.references import REFERENCES, Reference
 from ..data.errors import InputError, suggest
-from .chains import BURN_IN, Run, load_run
+from .chains import BURN_IN, NoChainsError, Run, load_run
 from .shifts import ShiftTable
 
 
@@ -22,13 +22,11 @@ def find_reference(name: str, folder: Path = Path(), burn_in: float = BURN_IN) -
         return Reference.load(path, "input" if path.stem == "truth" else path.stem)
     try:
         return load_run(path, burn_in=burn_in).as_reference()
-    except InputError as error:
-        if "there are no chains" not in str(error):
-            raise
-    raise InputError(
-        f"the reference '{name}' is not built in, nor a YAML file, nor a root of chains. "
-        + suggest(name, REFERENCES)
-    )
+    except NoChainsError:
+        raise InputError(
+            f"the reference '{name}' is not built in, nor a YAML file, nor a root of chains. "
+            + suggest(name, REFERENCES)
+        ) from None
 
 
 def load_runs(roots: Sequence[Path], labels: Sequence[str], burn_in: float) -> list[Run]:
