@@ -15,6 +15,7 @@ import cobaya_smica as smica
 from cobaya_smica.cosmology.emulator import TrainedEmulator
 from cobaya_smica.cosmology.references import SIMULATION
 from cobaya_smica.simulation import planck_sky, wmap_sky
+from cobaya_smica.simulation.emissions import temperature
 from cobaya_smica.simulation.instruments import PLANCK_HFI, WMAP
 from cobaya_smica.simulation.matrices import draw_spectra
 
@@ -28,13 +29,15 @@ WMAP_BINS = smica.Bins.from_edges([2, 5, *range(10, 100, 10), *range(100, 601, 2
 
 def planck(seed, channels=5, decorrelated=True, splits=2, bins=PLANCK_BINS, cmb=CMB):
     frequencies = planck_sky.FREQUENCIES[:channels]
-    parts = planck_sky.foregrounds(frequencies, cmb.size, decorrelated=decorrelated)
+    parts = temperature(planck_sky.foregrounds(frequencies, cmb.size, decorrelated=decorrelated))
     sky, rng = cmb[:, None, None] + sum(parts.values()), np.random.default_rng(seed)
     return draw_spectra(sky, PLANCK_HFI[:channels], bins, fsky=0.5, splits=splits, rng=rng)
 
 
 def wmap(seed):
-    sky = CMB[:, None, None] + sum(wmap_sky.foregrounds(CMB.size).values())
+    sky = CMB[:, None, None] + sum(
+        temperature(wmap_sky.foregrounds([d.frequency for d in WMAP], CMB.size)).values()
+    )
     return draw_spectra(sky, WMAP, WMAP_BINS, fsky=0.85, splits=1, rng=np.random.default_rng(seed))
 
 

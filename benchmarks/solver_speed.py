@@ -30,6 +30,7 @@ from cobaya_smica.data import emission
 from cobaya_smica.data.bins import power_law
 from cobaya_smica.fitting import levels
 from cobaya_smica.fitting.procedure import minimise, prepare
+from cobaya_smica.simulation.emissions import temperature
 from cobaya_smica.simulation.instruments import Detector
 
 SLACK = 0.01  # in mismatch
@@ -54,12 +55,17 @@ def observe(sky, detectors, bins, seed):
 
 def wmap(seed):
     return observe(
-        wmap_sky.foregrounds(CMB.size)["galaxy"] * 10, WMAP, smica.Bins.linear(10, 510, 10), seed
+        temperature(wmap_sky.foregrounds([d.frequency for d in WMAP], CMB.size))["galaxy"] * 10,
+        WMAP,
+        smica.Bins.linear(10, 510, 10),
+        seed,
     )
 
 
 def hfi(seed):
-    parts = planck_sky.foregrounds(planck_sky.FREQUENCIES, CMB.size, decorrelated=False)
+    parts = temperature(
+        planck_sky.foregrounds(planck_sky.FREQUENCIES, CMB.size, decorrelated=False)
+    )
     return observe(
         parts["dust"] + parts["radio"], PLANCK_HFI, smica.Bins.linear(100, 2500, 15), seed
     )

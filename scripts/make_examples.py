@@ -10,6 +10,7 @@ import numpy as np
 import cobaya_smica as smica
 from cobaya_smica.analysis.stages import Analysis
 from cobaya_smica.data.files import EXAMPLES
+from cobaya_smica.simulation.emissions import temperature
 from cobaya_smica.simulation.instruments import PLANCK_HFI
 from cobaya_smica.simulation.matrices import draw_spectra
 from cobaya_smica.simulation.planck_sky import FREQUENCIES, foregrounds
@@ -23,7 +24,7 @@ with tempfile.TemporaryDirectory() as folder:
 
 # The template is what the default fit leaves in the CMB when the spectra have no scatter.
 bins = smica.Bins.linear(100, 2500, 15)
-sky = cmb[:, None, None] + sum(foregrounds(FREQUENCIES[:5], cmb.size).values())
+sky = cmb[:, None, None] + sum(temperature(foregrounds(FREQUENCIES[:5], cmb.size)).values())
 mean = draw_spectra(sky, PLANCK_HFI[:5], bins, fsky=0.5, splits=2, rng=None)
 warnings.simplefilter("ignore", smica.BadFitWarning)  # with no scatter, the fit is too good
 bandpowers = smica.fit(mean).bandpowers

@@ -10,6 +10,7 @@ from cobaya.yaml import yaml_load_file
 
 import cobaya_smica as smica
 from cobaya_smica.cosmology.emulator import TrainedEmulator
+from cobaya_smica.simulation.emissions import temperature
 from cobaya_smica.simulation.instruments import PLANCK_HFI
 from cobaya_smica.simulation.matrices import draw_spectra
 from cobaya_smica.simulation.planck_sky import FREQUENCIES, foregrounds
@@ -29,7 +30,7 @@ def cmb():
 
 
 def planck_sky(channels=5, decorrelated=True, **scales):
-    parts = foregrounds(FREQUENCIES[:channels], cmb().size, decorrelated=decorrelated)
+    parts = temperature(foregrounds(FREQUENCIES[:channels], cmb().size, decorrelated=decorrelated))
     return cmb()[:, None, None] + sum(dl * scales.get(name, 1) for name, dl in parts.items())
 
 

@@ -10,6 +10,7 @@ from skies import WIDE_BINS, cmb, command, planck_sky, pulls, simulate
 import cobaya_smica as smica
 from cobaya_smica.data import emission
 from cobaya_smica.simulation import wmap_sky
+from cobaya_smica.simulation.emissions import temperature
 from cobaya_smica.simulation.instruments import PLANCK_HFI, WMAP
 from cobaya_smica.simulation.matrices import draw_spectra
 from cobaya_smica.simulation.planck_sky import FREQUENCIES, foregrounds
@@ -17,7 +18,7 @@ from cobaya_smica.simulation.planck_sky import FREQUENCIES, foregrounds
 UMILTA, PATANCHON = smica.read_model("umilta2019"), smica.read_model("patanchon2005")
 COHERENT = planck_sky(decorrelated=False)
 WMAP_BINS = smica.Bins.from_edges([2, 5, *range(10, 100, 10), *range(100, 601, 20)])
-WMAP_PARTS = wmap_sky.foregrounds(cmb().size)
+WMAP_PARTS = temperature(wmap_sky.foregrounds([d.frequency for d in WMAP], cmb().size))
 
 
 def wmap(seed, bins=WMAP_BINS, law=1.0):
@@ -114,7 +115,7 @@ def test_bins_with_fewer_modes_than_maps():
 
 
 def test_point_source_levels_are_the_sum_of_the_populations():
-    parts = foregrounds(FREQUENCIES[:5], 3001)
+    parts = temperature(foregrounds(FREQUENCIES[:5], 3001))
     level, sigma = smica.fit(simulate(COHERENT, 0), UMILTA).level("ps")
     assert np.abs((level - parts["radio"][3000] - parts["infrared"][3000]) / sigma).max() < 3
 
@@ -122,7 +123,7 @@ def test_point_source_levels_are_the_sum_of_the_populations():
 def test_three_dimensions_with_857_ghz():
     sky = planck_sky(6, decorrelated=False)
     tilt = np.log(np.array(FREQUENCIES) / 353)
-    sky += 0.04 * foregrounds(FREQUENCIES, len(sky))["dust"] * np.outer(tilt, tilt)
+    sky += 0.04 * temperature(foregrounds(FREQUENCIES, len(sky)))["dust"] * np.outer(tilt, tilt)
     spectra = simulate(sky, 0, WIDE_BINS)
     scan = smica.suggest_dimension(spectra, UMILTA)
     assert scan.best.dimension == 3
@@ -131,7 +132,7 @@ def test_three_dimensions_with_857_ghz():
 
 
 def test_blind_sources_are_recovered():
-    parts = foregrounds(FREQUENCIES[:5], cmb().size, decorrelated=False)
+    parts = temperature(foregrounds(FREQUENCIES[:5], cmb().size, decorrelated=False))
     sky = cmb()[:, None, None] + parts["dust"] + parts["radio"]
     block = smica.Foreground(dimension=2, diagonal=True, positive=True)
     fit = smica.fit(simulate(sky, 0, WIDE_BINS), smica.Model([smica.CMB(blind=True), block]))

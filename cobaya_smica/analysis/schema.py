@@ -6,10 +6,13 @@ from pydantic import Field, field_validator, model_validator
 
 from ..data.bins import Bins
 from ..data.errors import InputError
-from ..data.yaml_file import Section
+from ..data.yaml_file import Names, Section
 
 Quantity = Literal["cl", "dl"]
 Unit = Literal["uK2", "mK2", "K2"]
+MaskBlock = str | dict[str, Any] | list[str | dict[str, Any]]
+_MAP_KEYS = {"mask", "mask_pol", "frame", "pixel_window", "remove_dipole", "purify", "check_units"}
+_CHANNEL_MAP_KEYS = {"columns", "unit", "conversion", "calibration", "efficiency", "beam_pol"}
 
 
 class Range(Section):
@@ -49,10 +52,20 @@ class ChannelSection(Range):
     name: str
     frequency: float | None = None
     fsky: float | None = None
+    fsky_pol: float | None = None
     bandpass: str | None = None
     beam: BeamFile | None = None
-    fwhm: float | None = Field(None, gt=0)
+    fwhm: float | None = Field(None, ge=0)
     tracers: list[str] | None = None
+    maps: Names = []
+    columns: Names | None = None
+    unit: str | None = None
+    conversion: float | None = Field(None, gt=0)
+    calibration: float | None = None
+    efficiency: float | None = None
+    beam_pol: BeamFile | None = None
+    mask: MaskBlock | None = None
+    mask_pol: MaskBlock | None = None
 
     @model_validator(mode="after")
     def _one_beam(self) -> Self:
@@ -95,6 +108,18 @@ class Data(Section):
     tables: Tables | None = None
     sacc: Sacc | None = None
     simulation: Simulation | None = None
+    fields: Names = ["T"]
+    mask: MaskBlock | None = None
+    mask_pol: MaskBlock | None = None
+    frame: str | None = None
+    pixel_window: bool = True
+    remove_dipole: bool = True
+    purify: bool = True
+    check_units: bool = True
+
+    @property
+    def has_maps(self) -> bool:
+        return any(channel.maps for channel in self.channels)
 
     @field_validator("simulation", mode="before")
     @classmethod
@@ -103,9 +128,27 @@ class Data(Section):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if sum(source is not None for source in (self.tables, self.sacc, self.simulation)) != 1:
-            raise ValueError("give exactly one of `tables`, `sacc` and `simulation`.")
+        if sum(map(bool, (self.has_maps, self.tables, self.sacc, self.simulation))) != 1:
+            raise ValueError(
+                "give exactly one of the channels' `maps`, `tables`, `sacc` and `simulation`."
+            )
+        given = self.model_fields_set.union(*(c.model_fields_set for c in self.channels))
+        for key in () if self.has_maps else sorted(given & (_MAP_KEYS | _CHANNEL_MAP_KEYS)):
+            raise ValueError(f"`{key}` applies only to `maps`. Remove it.")
         return self
+
+
+class ComponentMaps(Section):
+    channel: str | None = None
+    fwhm: float | None = Field(default=None, ge=0)
+    nside: int | None = None
+    correlate: Names = []
+
+
+class MaskFile(Section):
+    mask: MaskBlock
+    nside: int | None = None
+    frame: str | None = None
 
 
 class Mismatch(Section):
@@ -118,6 +161,7 @@ class AnalysisFile(Section):
     bins: BinsSection = BinsSection()
     model: dict[str, Any] | str | None = None
     mismatch: Mismatch | None = None
+    component_maps: ComponentMaps | bool = True
     cobaya: str | None = None
     frozen: bool = True
     reference: str | None = None

@@ -1,9 +1,10 @@
 """From an analysis file's `data` and `bins` to spectra."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations_with_replacement
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,17 @@ from ..data.channel import Bandpass, Channel
 from ..data.cl_tables import pair_file, read_cl_tables, spectrum_files
 from ..data.errors import InputError, blame
 from ..data.files import locate
+from ..data.progress import Reporter
 from ..data.spectra import PairRanges, Spectra, presence
 from ..data.tables import read_table
 from ..simulation.instruments import PLANCK_HFI
 from ..simulation.matrices import draw_spectra
 from ..simulation.planck_sky import FREQUENCIES, foregrounds
+from ..simulation.skies import mean_dl
 from .schema import BeamFile, BinsSection, ChannelSection, Data, Sacc, Simulation, Tables
+
+if TYPE_CHECKING:
+    from ..maps.survey import Survey
 
 
 class Truth(NamedTuple):
@@ -41,7 +47,7 @@ class Source:
         foreign = bool(self.data.sacc and self.data.sacc.quantity)
         for channel in self.data.channels:
             with blame(f"channel {channel.name}"):
-                if (channel.beam or channel.fwhm) and not self.data.tables:
+                if (channel.beam or channel.fwhm) and (self.data.sacc or self.data.simulation):
                     raise InputError("these spectra have no beam left to remove. Remove the key.")
                 if (channel.beam or channel.fwhm) and self.data.tables and self.data.tables.beams:
                     raise InputError("it has a beam, and so has `tables.beams`. Keep one of them.")
@@ -61,8 +67,12 @@ class Source:
     def files(self) -> list[Path]:
         """Every file that `load` reads."""
         sections = self.data.channels
-        names = [c.bandpass for c in sections] + [c.beam and c.beam.file for c in sections]
-        files = [locate(self._path(name)) for name in names if name]
+        beams = [beam.file for c in sections for beam in (c.beam, c.beam_pol) if beam]
+        files = [
+            locate(self._path(name)) for name in [*(c.bandpass for c in sections), *beams] if name
+        ]
+        if self.data.has_maps:
+            files += self.survey.paths()
         if self.data.sacc:
             files.append(self._sacc_file(self.data.sacc))
         if tables := self.data.tables:
@@ -73,7 +83,18 @@ class Source:
                 files += [self._pair_beam(tables.beams, *pair) for pair in pairs]
         return files
 
-    def load(self) -> tuple[Spectra, Truth | None]:
+    @cached_property
+    def survey(self) -> "Survey":
+        from .map_source import read_survey
+
+        return read_survey(self.data, self.folder, self._bandpass)
+
+    def load(self, reporter: Reporter) -> tuple[Spectra, Truth | None]:
+        if self.data.has_maps:
+            from ..maps.spectra import map_spectra
+
+            bins = self.bins.build()
+            return map_spectra(self.survey, bins, pairs=self._pairs, reporter=reporter), None
         if self.data.simulation:
             spectra, known = self._simulate(self.data.simulation)
             return self._restrict(spectra), known
@@ -86,16 +107,20 @@ class Source:
     def _pairs(self) -> PairRanges:
         return {pair.channels: (pair.lmin, pair.lmax) for pair in self.data.pairs}
 
+    def _bandpass(self, section: ChannelSection) -> Bandpass | None:
+        if not section.bandpass:
+            return None
+        with blame(path := self._path(section.bandpass)):
+            return Bandpass(
+                *read_table(path).pair(("frequency", "GHz", "nu", "freq"), ("transmission",))
+            )
+
     def _channel(self, section: ChannelSection, known: Channel | None = None) -> Channel:
         options = section.model_dump(
-            include={"frequency", "fsky", "lmin", "lmax"}, exclude_none=True
+            include={"frequency", "fsky", "fsky_pol", "lmin", "lmax"}, exclude_none=True
         )
         if section.bandpass:
-            with blame(path := self._path(section.bandpass)):
-                columns = read_table(path).pair(
-                    ("frequency", "GHz", "nu", "freq"), ("transmission",)
-                )
-                options["bandpass"] = Bandpass(*columns)
+            options["bandpass"] = self._bandpass(section)
         if known:
             return replace(known, **options)
         # A default sky fraction would give plausible errors that are too small.
@@ -181,7 +206,7 @@ class Source:
         lmax = max(int(bins.lmax[-1]), 2500)  # lensing brings power from smaller scales
         with blame("simulation.cosmology"):
             cmb = run_camb({"lens_potential_accuracy": 1, **inputs}, lmax)
-        sky = sum(foregrounds(frequencies, lmax, decorrelated=simulation.decorrelated).values())
+        sky = mean_dl(foregrounds(frequencies, lmax, decorrelated=simulation.decorrelated).values())
         spectra = draw_spectra(
             sky + cmb.dl[:, None, None],
             [PLANCK_HFI[FREQUENCIES.index(frequency)] for frequency in frequencies],

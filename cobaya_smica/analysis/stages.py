@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from ..data.errors import InputError, blame
-from ..data.files import PathLike, atomic, fingerprint
+from ..data.files import PathLike, atomic, fingerprint, locate
 from ..data.progress import Reporter
 from ..data.spectra import Spectra
 from ..data.yaml_file import read_yaml, validate
@@ -21,7 +21,7 @@ from ..report.chains import load_run
 from ..report.shifts import ShiftTable
 from ..report.summary import draw_posteriors, find_reference
 from .ledger import Ledger, exclusive
-from .schema import AnalysisFile
+from .schema import AnalysisFile, ComponentMaps
 from .sources import Source
 
 if TYPE_CHECKING:
@@ -63,18 +63,21 @@ class Analysis:
             from .sampling import CobayaFile
 
             cobaya = CobayaFile(self.path.parent / self.file.cobaya, self.output)
-            if self.file.reference:
-                with blame(self.path):
-                    find_reference(self.file.reference, self.path.parent)
+            with blame(self.path):
+                name = self.file.reference
+                self._reference = find_reference(name, self.path.parent) if name else None
         with blame(self.path):
             inputs = fingerprint(
-                self.file.model_dump(include={"data", "bins"}), *self.source.files()
+                self.file.model_dump(include={"data", "bins"}, exclude_defaults=True),
+                *self.source.files(),
             )
         with exclusive(self.output):
             self.ledger = Ledger(self.output)
             spectra = self._spectra(inputs)
             if until != "spectra":
-                self._fit(spectra)
+                result = self._fit(spectra)
+            if until == "report" and self.file.data.has_maps:
+                self._maps(result, inputs)
             if cobaya:
                 self._chains(cobaya)
                 self._report(cobaya)
@@ -83,7 +86,7 @@ class Analysis:
     def spectra(self) -> Spectra:
         """The spectra, read or made anew, with nothing written."""
         with blame(self.path):
-            return self.source.load()[0]
+            return self.source.load(self.reporter)[0]
 
     def _spectra(self, inputs: str) -> Spectra | None:
         if self.ledger.is_current("spectra", inputs):
@@ -91,7 +94,7 @@ class Analysis:
             return None
         self.reporter.progress("Making the spectra", 0, None)
         with blame(self.path):
-            spectra, truth = self.source.load()
+            spectra, truth = self.source.load(self.reporter)
         if any(
             file.resolve() == (self.output / "spectra.fits").resolve()
             for file in self.source.files()
@@ -112,9 +115,12 @@ class Analysis:
         self.ledger.record("spectra", inputs, files, numbers=spectra.fingerprint())
         self.reporter.progress("Making the spectra", 1, 1)
         self.reporter.say(f"Spectra: {spectra.describe()}")
+        if spectra.masks:
+            fractions = ", ".join(dict.fromkeys(f"{fsky:.3f}" for fsky in spectra.fsky))
+            self.reporter.say(f"  effective sky fraction: {fractions}")
         return spectra
 
-    def _fit(self, spectra: Spectra | None) -> None:
+    def _fit(self, spectra: Spectra | None) -> Fit:
         with blame(self.path):
             files = model_files(self.model)
         inputs = fingerprint(
@@ -139,6 +145,29 @@ class Analysis:
         self._verdict = result.goodness.verdict()
         if self._verdict:
             self.reporter.warn(self._verdict)
+        return result
+
+    def _maps(self, result: Fit, data: str) -> None:
+        from .map_source import write_component_maps
+
+        if not (options := self.file.component_maps):
+            self.ledger.withdraw("maps")
+            return
+        options = ComponentMaps() if options is True else options
+        with blame(self.path):
+            others = [locate(self.source.folder / name) for name in options.correlate]
+            inputs = fingerprint(data, self.ledger.entry("fit")["inputs"], options, *others)
+            if self.ledger.is_current("maps", inputs):
+                self.reporter.say("Component maps: unchanged")
+                return
+            self.ledger.withdraw("maps")
+            files = write_component_maps(
+                self.source.survey, result, options, others, self.output, self.reporter
+            )
+        self.ledger.record("maps", inputs, files)
+        self.reporter.say(
+            f"Component maps: {sum(name.endswith('.fits') for name in files)} in maps/"
+        )
 
     def _simulate_mismatch(self, result: Fit) -> dict[str, MismatchBands]:
         if not (options := self.file.mismatch):
@@ -156,10 +185,10 @@ class Analysis:
         truth = np.loadtxt(self.output / "truth.txt")[:, 1] if self.file.data.simulation else None
         return ["fit.npz", *write_fit_report(result, self.output, truth, simulated)]
 
-    def _chains(self, cobaya: "CobayaFile") -> None:
+    def _chains(self, cobaya: "CobayaFile", title: str = "Chains") -> None:
         identity, inputs = cobaya.fingerprints()
         folder = cobaya.root.parent
-        stage, title = folder.name, "Chains" if folder.name == "chains" else "Frozen chains"
+        stage = folder.name
         if self.ledger.is_current(stage, inputs):
             cobaya.write()
             self.reporter.say(f"{title}: unchanged")
@@ -179,15 +208,13 @@ class Analysis:
         if cobaya.sampler in ("minimize", "evaluate"):
             self.reporter.say(f"The {cobaya.sampler} sampler makes no chain to report on.")
             return
-        reference = None
-        if self.file.reference:
-            reference = find_reference(self.file.reference, self.path.parent)
-        elif self.file.data.simulation:
+        reference = self._reference
+        if not reference and self.file.data.simulation:
             reference = find_reference("truth.yaml", self.output)
         run = load_run(cobaya.root, self.file.label or self.path.stem)
         tables, others = {"shifts": ShiftTable([run], reference)}, []
         if cobaya.refit and self.file.frozen:
-            self._chains(twin := cobaya.frozen())
+            self._chains(twin := cobaya.frozen(), "Frozen chains")
             others.append(load_run(twin.root, f"{run.label}, frozen"))
             tables["shifts_frozen"] = ShiftTable([run], others[0].as_reference())
         inputs = fingerprint(

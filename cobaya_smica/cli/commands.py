@@ -10,28 +10,11 @@ import typer
 
 from .. import __version__
 from ..data.errors import InputError, SmicaError
+from .app import AnalysisPath, DataDir, Output, app
 from .terminal import Terminal
 
 if TYPE_CHECKING:
     from ..analysis.stages import Stage
-
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-AnalysisPath = Annotated[Path, typer.Argument(metavar="ANALYSIS.yaml", help="The analysis file.")]
-Output = Annotated[
-    Path | None,
-    typer.Option(
-        "--output", "-o", help="The output folder. By default, the file's name with _output."
-    ),
-]
-DataDir = Annotated[
-    Path | None, typer.Option(help="The folder that the paths under `data` are relative to.")
-]
 
 
 def yamls() -> Path:
@@ -52,7 +35,7 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """From multi-frequency CMB spectra to cosmological parameters, with SMICA and cobaya."""
+    """From multi-frequency CMB maps to cosmological parameters, with SMICA and cobaya."""
 
 
 def _analyse(path: Path, output: Path | None, data_dir: Path | None, until: "Stage") -> None:

@@ -1,39 +1,45 @@
 """Beam transfer functions and the HEALPix pixel window."""
 
-import re
 from functools import cache
 
 import numpy as np
 
 from .errors import InputError, blame, suggest
-from .files import PathLike, locate
+from .files import PathLike, is_fits, locate
 from .tables import ELL_NAMES, by_multipole, read_table
 
 _BEAM_NAMES = ("B_l", "B_ell", "beam", "W_l", "W_ell", "TT", "T", "TT_2_TT", "temperature")
 
 
-def gaussian_beam(fwhm: float, lmax: int) -> np.ndarray:
+def gaussian_beam(fwhm: float, lmax: int, spin: int = 0) -> np.ndarray:
     """B_l below `lmax`, for a full width at half maximum in arcmin."""
     ell = np.arange(lmax)
-    return np.exp(-ell * (ell + 1) * np.radians(fwhm / 60) ** 2 / (16 * np.log(2)))
+    return np.exp((spin**2 - ell * (ell + 1)) * np.radians(fwhm / 60) ** 2 / (16 * np.log(2)))
 
 
 def read_beam(
-    path: PathLike, lmin: int, lmax: int, *, squared: bool = False, extension: str | None = None
+    path: PathLike,
+    lmin: int,
+    lmax: int,
+    *,
+    reach: int = 0,
+    squared: bool = False,
+    extension: str | None = None,
 ) -> np.ndarray:
     """B_l from l = 0 to below `lmax`, from text or FITS. It is never renormalised.
 
-    `squared` declares that the file holds W_l = B_l². `extension` names a FITS extension.
+    `squared` declares that the file holds W_l = B_l². `extension` names a FITS extension. It goes
+    on to below `reach`, with NaN where the file has ended.
     """
     with blame(path):
-        if re.search(r"\.fits?(\.gz)?$", str(path), flags=re.IGNORECASE):
+        if is_fits(path):
             values = _fits_beam(path, extension)
             ell = np.arange(values.size)
         else:
             ell, values = read_table(path).pair(ELL_NAMES, _BEAM_NAMES)
-        beam = by_multipole(ell, values, lmin, lmax)
-        if np.any(beam[lmin:] <= 0):
-            limit = lmin + np.argmax(beam[lmin:] <= 0)
+        beam = by_multipole(ell, values, lmin, lmax, reach)
+        if np.any(beam[lmin:lmax] <= 0):
+            limit = lmin + np.argmax(beam[lmin:lmax] <= 0)
             raise InputError(f"the beam is not positive at l = {limit}. Lower `lmax` to {limit}.")
         return np.sqrt(np.abs(beam)) if squared else beam
 
@@ -56,11 +62,12 @@ def _fits_beam(path: PathLike, extension: str | None) -> np.ndarray:
         raise InputError(f"this is not a whole FITS table ({error}). Copy it again.") from None
 
 
-def pixel_window(nside: int, lmax: int) -> np.ndarray:
-    """The HEALPix temperature pixel window below `lmax`, computed with no download.
+def pixel_window(nside: int, lmax: int, spin: int = 0) -> np.ndarray:
+    """The HEALPix pixel window below `lmax`, computed with no download.
 
     Its square is the mean of P_l(cos γ) over pairs of points in one pixel. P_l is a polynomial
-    in sin²(γ/2), so only the moments of that are needed.
+    in sin²(γ/2), so only the moments of that are needed. For polarisation (`spin` 2), l(l + 1) is
+    less by 4.
     """
     if nside < 1 or lmax > 4 * nside + 1:
         raise InputError(
@@ -73,7 +80,7 @@ def pixel_window(nside: int, lmax: int) -> np.ndarray:
     ell = np.arange(lmax, dtype=float)
     term, total = np.ones(lmax), np.ones(lmax)
     for k, moment in enumerate(_separation_moments(coarse), 1):
-        term *= -(ell + k) * (ell - k + 1) * scale / k**2
+        term *= (spin**2 - (ell + k) * (ell - k + 1)) * scale / k**2
         total += term * moment
     return np.sqrt(total)
 

@@ -55,6 +55,8 @@ class Channel:
         In GHz.
     fsky
         The effective sky fraction of its mask, for counting modes.
+    fsky_pol
+        That of its mask in polarisation, if it differs.
     lmin, lmax
         Only whole bins with ``lmin <= l < lmax`` are fitted in this channel.
     bandpass
@@ -65,6 +67,7 @@ class Channel:
     frequency: float
     _: KW_ONLY
     fsky: float = 1.0
+    fsky_pol: float | None = None
     lmin: int | None = None
     lmax: int | None = None
     bandpass: Bandpass | None = None
@@ -77,10 +80,11 @@ class Channel:
                 f"channel {self.name}: a frequency of {self.frequency:g} is out of range. "
                 "Give `frequency` in GHz."
             )
-        if not 0 < self.fsky <= 1:
-            raise InputError(
-                f"channel {self.name}: `fsky` is {self.fsky:g}. Give a fraction above 0, up to 1."
-            )
+        for key, field in (("fsky", "T"), ("fsky_pol", "E")):
+            if not 0 < (fsky := self.fsky_in(field)) <= 1:
+                raise InputError(
+                    f"channel {self.name}: `{key}` is {fsky:g}. Give a fraction above 0, up to 1."
+                )
         if self.bandpass is not None:
             centre = self.bandpass.weights @ self.bandpass.frequency
             if not 0.7 < centre / self.frequency < 1.4:
@@ -88,3 +92,6 @@ class Channel:
                     f"channel {self.name}: its bandpass is centred on {centre:.4g}, far from "
                     f"{self.frequency:g} GHz. Give this channel's `bandpass`, in GHz."
                 )
+
+    def fsky_in(self, field: str) -> float:
+        return self.fsky if field == "T" or self.fsky_pol is None else self.fsky_pol

@@ -17,7 +17,12 @@ Sed = Callable[[np.ndarray], np.ndarray]
 def cmb(frequency: np.ndarray) -> np.ndarray:
     """The derivative of the Planck law, in Jy/sr per µK (which is MJy/sr per K)."""
     x = _H_OVER_K * frequency / T_CMB
-    return _TWO_K_OVER_C2 * frequency**2 * x**2 * np.exp(-x) / np.expm1(-x) ** 2
+    return rayleigh_jeans(frequency) * x**2 * np.exp(-x) / np.expm1(-x) ** 2
+
+
+def rayleigh_jeans(frequency: np.ndarray) -> np.ndarray:
+    """Jy/sr per µK of Rayleigh-Jeans temperature."""
+    return _TWO_K_OVER_C2 * frequency**2
 
 
 def modified_blackbody(frequency: np.ndarray, beta: float, temperature: float) -> np.ndarray:

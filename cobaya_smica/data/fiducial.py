@@ -20,10 +20,17 @@ def _table() -> np.ndarray:
     return np.loadtxt(Path(__file__).with_name("fiducial.txt"))
 
 
-def binned_fiducial(window: "csr_array") -> np.ndarray:
-    """The fiducial D_l^TT, in µK², through a window."""
-    ell, dl = _table().T
-    return window @ np.exp(np.interp(np.arange(window.shape[1]), ell, np.log(dl)))
+def fiducial(spectrum: str, lmax: int) -> np.ndarray:
+    """The fiducial D_l of TT, EE, BB or TE, in µK², from l = 0."""
+    ell, *columns = _table().T
+    dl = columns[("TT", "EE", "BB", "TE").index(spectrum)]
+    if spectrum == "TE":
+        return np.interp(np.arange(lmax), ell, dl)
+    return np.exp(np.interp(np.arange(lmax), ell, np.log(dl)))
+
+
+def binned_fiducial(window: "csr_array", spectrum: str = "TT") -> np.ndarray:
+    return window @ fiducial(spectrum, window.shape[1])
 
 
 def check_level(dl: np.ndarray, ell: np.ndarray, window: "csr_array") -> None:

@@ -14,6 +14,7 @@ from .errors import InputError, suggest
 PathLike = str | os.PathLike[str]
 
 EXAMPLES = Path(__file__).parent / "examples"
+_LARGE = 40_000_000  # bytes; to hash a larger map would take longer than to transform it
 
 
 def locate(path: PathLike, kind: str = "") -> Path:
@@ -29,6 +30,10 @@ def locate(path: PathLike, kind: str = "") -> Path:
     if not file.is_file():
         raise InputError(f"{text}: no such file (looked for {file.absolute()}). Check the path.")
     return file
+
+
+def is_fits(path: PathLike) -> bool:
+    return os.fspath(path).lower().removesuffix(".gz").endswith((".fits", ".fit"))
 
 
 def read_text(path: PathLike) -> str:
@@ -62,6 +67,8 @@ def fingerprint(*parts: object) -> str:
     for part in parts:
         if isinstance(part, np.ndarray):
             digest.update(np.ascontiguousarray(part, dtype="<f8").tobytes())
+        elif isinstance(part, Path) and (status := part.stat()).st_size > _LARGE:
+            digest.update(f"{status.st_size} {status.st_mtime_ns} {status.st_ino}".encode())
         elif isinstance(part, Path):
             with part.open("rb") as stream:
                 digest.update(hashlib.file_digest(stream, "sha256").digest())

@@ -1,5 +1,6 @@
 """How long stages report progress, without knowing about terminals."""
 
+import warnings
 from typing import Protocol
 
 
@@ -26,3 +27,10 @@ class Reporter:
 
     def table(self, title: str, rows: list[list[str]], note: str = "") -> None:
         """Show a table, whose first row is its header."""
+
+
+class Warner(Reporter):
+    """For Python callers: it shows only warnings."""
+
+    def warn(self, text: str) -> None:
+        warnings.warn(text, stacklevel=2)

@@ -12,6 +12,7 @@ from .channel import Channel
 from .errors import InputError, suggest
 from .fiducial import check_level
 from .files import PathLike, fingerprint
+from .mask_effects import MaskEffects
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -37,6 +38,8 @@ class Spectra:
     windows
         Matrices from D_l (from l = 0) to bins: one for all, or one for each pair of rows in the
         order of `numpy.triu_indices`.
+    masks
+        Known for spectra that were measured from maps here.
     """
 
     channels: tuple[Channel, ...]
@@ -47,6 +50,7 @@ class Spectra:
     present: np.ndarray
     windows: tuple["csr_array", ...]
     fields: tuple[str, ...] = ("T",)
+    masks: MaskEffects | None = None
 
     def __post_init__(self) -> None:
         check_layout(self.channels, self.splits)
@@ -100,21 +104,23 @@ class Spectra:
         channels: Sequence[Channel],
         bins: Bins,
         splits: int = 1,
+        fields: Sequence[str] = "T",
         pairs: PairRanges | None = None,
         check_units: bool = True,
     ) -> "Spectra":
         """Bin ``cl[ell, map, map]``: C_l in µK² from l = 0, with beams and pixels removed.
 
+        With several `fields`, such as "TE", every map of one comes before those of the next.
         `pairs` maps two channel names to an ``(lmin, lmax)`` for that spectrum alone.
         `check_units` refuses spectra that are far from the level of the CMB.
         """
         check_layout(channels, splits)
         cl = np.asarray(cl, dtype=float)
-        maps = len(channels) * splits
+        maps = len(parse_fields(fields)) * len(channels) * splits
         if cl.ndim != 3 or cl.shape[1:] != (maps, maps):
             raise InputError(
                 f"cl has the shape {cl.shape}, but {len(channels)} channels of {splits} split(s) "
-                f"need (multipoles, {maps}, {maps}). Check `channels` and `splits`."
+                f"need (multipoles, {maps}, {maps}). Check `channels`, `splits` and `fields`."
             )
         bins = bins[presence(channels, bins, pairs).sum(axis=(1, 2)) > 0]
         lmax = bins.lmax[-1]
@@ -127,6 +133,7 @@ class Spectra:
             channels=channels,
             bins=bins,
             splits=splits,
+            fields=fields,
             pairs=pairs,
             check_units=check_units,
         )
@@ -139,6 +146,7 @@ class Spectra:
         channels: Sequence[Channel],
         bins: Bins,
         splits: int = 1,
+        fields: Sequence[str] = "T",
         pairs: PairRanges | None = None,
         windows: Sequence["csr_array"] | None = None,
         check_units: bool = True,
@@ -147,14 +155,15 @@ class Spectra:
 
         The default window is the mean of D_l over each bin with weights 2l + 1.
         """
-        dl = np.asarray(dl, dtype=float)
+        dl, fields = np.asarray(dl, dtype=float), parse_fields(fields)
         spectra = cls(
             tuple(channels),
             bins,
             np.where(np.isfinite(dl), dl, np.nan),
             splits=splits,
-            present=presence(channels, bins, pairs),
+            present=presence(channels, bins, pairs, fields),
             windows=tuple(windows or [bins.window()]),
+            fields=fields,
         ).cut()
         if check_units:
             spectra.check_units()
@@ -190,6 +199,7 @@ class Spectra:
             dl=self.dl[keep],
             present=self.present[keep],
             windows=tuple(window[np.flatnonzero(keep)] for window in self.windows),
+            masks=self.masks and self.masks.in_bins(keep),
         )
 
     def select(self, names: Sequence[str]) -> "Spectra":
@@ -207,11 +217,28 @@ class Spectra:
             dl=self.dl[:, maps[:, None], maps],
             present=self.present[:, rows[:, None], rows],
             windows=windows,
+            masks=self.masks and self.masks.in_rows(rows, maps),
         ).cut()
 
     @property
     def rows(self) -> int:
         return len(self.fields) * len(self.channels)
+
+    @property
+    def fsky(self) -> np.ndarray:
+        """The effective sky fraction of each row."""
+        return np.array([c.fsky_in(field) for field in self.fields for c in self.channels])
+
+    @cached_property
+    def overlap(self) -> np.ndarray:
+        """``[row, row]``: how alike the masks are. Without the maps, they are taken as nested."""
+        if self.masks:
+            return np.where(self.masks.overlap > 1 - 1e-9, 1.0, self.masks.overlap)
+        return np.minimum.outer(self.fsky, self.fsky) / np.maximum.outer(self.fsky, self.fsky)
+
+    @property
+    def unequal_masks(self) -> bool:
+        return bool(self.overlap.min() < 1)
 
     @cached_property
     def window(self) -> "csr_array":
@@ -258,7 +285,15 @@ class Spectra:
         channels = [(c.name, float(c.frequency), float(c.fsky)) for c in self.channels]
         laws = [c.bandpass.weights for c in self.channels if c.bandpass]
         windows = [window @ np.arange(window.shape[1]) for window in self.windows]
-        return fingerprint(channels, np.nan_to_num(self.dl), self.present, *laws, *windows)
+        more = [*vars(self.masks).values()] if self.masks else []
+        if self.fields != ("T",):
+            more += [self.fields, self.fsky]
+        return fingerprint(channels, np.nan_to_num(self.dl), self.present, *laws, *windows, *more)
+
+
+def row_lmax(bins: Bins, present: np.ndarray) -> list[int]:
+    """The end of the last bin in which each row takes part."""
+    return (bins.lmax[:, None] * present.max(axis=1)).max(axis=0).tolist()
 
 
 def with_autos(present: np.ndarray) -> np.ndarray:
@@ -270,6 +305,14 @@ def mix_windows(windows: Sequence["csr_array"], shares: np.ndarray) -> "csr_arra
     """The sum of windows with the weights ``shares[bin, window]``."""
     terms = [window * share[:, None] for window, share in zip(windows, shares.T, strict=True)]
     return sum(terms[1:], terms[0]).tocsr()
+
+
+def parse_fields(fields: str | Sequence[str]) -> tuple[str, ...]:
+    """Any of T, E and B, in that order, from "TE" or ["T", "E"]."""
+    letters = "".join(fields).upper().replace(",", "").replace(" ", "")
+    if not letters or set(letters) - set("TEB"):
+        raise InputError(f"`fields` cannot be {fields}. Give any of T, E and B.")
+    return tuple(name for name in "TEB" if name in letters)
 
 
 def check_layout(channels: Sequence[Channel], splits: int) -> None:
@@ -292,11 +335,13 @@ def channel_index(channels: Sequence[Channel], name: str) -> int:
     return names.index(name)
 
 
-def presence(channels: Sequence[Channel], bins: Bins, pairs: PairRanges | None) -> np.ndarray:
-    """``[bin, channel, channel]``: which spectra lie within their l ranges."""
+def presence(
+    channels: Sequence[Channel], bins: Bins, pairs: PairRanges | None, fields: Sequence[str] = "T"
+) -> np.ndarray:
+    """``[bin, row, row]``: which spectra lie within their l ranges."""
     inside = np.stack([bins.within(channel.lmin, channel.lmax) for channel in channels], axis=1)
     present = inside[:, :, None] & inside[:, None, :]
     for names, (lmin, lmax) in (pairs or {}).items():
         a, b = (channel_index(channels, name) for name in names)
         present[:, a, b] = present[:, b, a] = present[:, a, b] & bins.within(lmin, lmax)
-    return present
+    return np.tile(present, (1, len(fields), len(fields)))

@@ -14,6 +14,7 @@ from .bins import Bins, dl_factor
 from .channel import Bandpass, Channel
 from .errors import InputError, blame, suggest
 from .files import PathLike
+from .mask_effects import MaskEffects
 from .spectra import PairRanges, Spectra, check_layout, presence
 from .units import unit_factor
 
@@ -36,7 +37,8 @@ def write_spectra(spectra: Spectra, path: PathLike) -> None:
     file.metadata["layout"] = json.dumps(
         {
             "channels": [
-                {"name": c.name, "frequency": c.frequency, "fsky": c.fsky} for c in spectra.channels
+                {key: getattr(c, key) for key in ("name", "frequency", "fsky", "fsky_pol")}
+                for c in spectra.channels
             ],
             "splits": spectra.splits,
             "fields": spectra.fields,
@@ -45,6 +47,8 @@ def write_spectra(spectra: Spectra, path: PathLike) -> None:
         },
         default=float,
     )
+    if spectra.masks:
+        file.metadata["mask_effects"] = spectra.masks.encode()
     maps = _maps(len(spectra.channels), spectra.splits, spectra.fields)
     for index, (field, tracer) in enumerate(maps):
         channel = spectra.channels[index // spectra.splits % len(spectra.channels)]
@@ -118,6 +122,7 @@ def read_spectra(path: PathLike) -> Spectra:
             present=present,
             windows=tuple(sparse[id(windows.get(pair, some))] for pair in pairs),
             fields=fields,
+            masks=(text := file.metadata.get("mask_effects")) and MaskEffects.decode(text),
         )
 
 

@@ -47,6 +47,10 @@ class Table:
                 return keys.index(alias)
         return None
 
+    def named(self, aliases: Sequence[str]) -> np.ndarray | None:
+        index = self.find(aliases)
+        return None if index is None else self.column(index)
+
     def pair(
         self, first: Sequence[str], second: Sequence[str], *, named: str | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -70,13 +74,16 @@ class Table:
         return self.column(x), self.column(y)
 
 
-def read_table(path: PathLike) -> Table:
-    """Read columns parted by spaces, tabs, commas or semicolons, under any header."""
+def read_table(path: PathLike, *, labels: bool = False) -> Table:
+    """Read columns parted by spaces, tabs, commas or semicolons, under any header.
+
+    With `labels`, most of a row may be text, such as a source's name.
+    """
     with blame(path):
         lines = read_text(path).replace('"', "").replace("\N{MINUS SIGN}", "-").splitlines()
         rows = {n: line.partition("#")[0].strip() for n, line in enumerate(lines, 1)}
         rows = {n: row for n, row in rows.items() if row.strip(",; \t")}
-        start = next((n for n, row in rows.items() if _is_data(row)), None)
+        start = next((n for n, row in rows.items() if _is_data(row, labels)), None)
         if start is None:
             raise InputError("it has no rows of numbers. Check the path and the file's contents.")
         mark = next((d for d in (";", "\t", ",") if d in rows[start]), None)
@@ -103,10 +110,12 @@ def _is_number(text: str) -> bool:
     return text.isascii()
 
 
-def _is_data(row: str) -> bool:
+def _is_data(row: str, labels: bool) -> bool:
     """Whether a row is data, even with a damaged cell, and not a title or a header."""
     cells = re.split(r"[\s,;]+", row.strip(",;"))
     numbers = [cell for cell in cells if _is_number(cell)]
+    if labels and len(numbers) >= 2:
+        return True
     if _is_number(cells[0]):
         return 2 * len(numbers) >= len(cells)
     return 2 * len(numbers) >= len(cells) and not all(map(str.isdigit, numbers))
@@ -126,8 +135,10 @@ def _header(lines: list[str], delimiter: str | None, width: int) -> tuple[str, .
     return next(iter(with_ell + candidates), ())
 
 
-def by_multipole(ell: np.ndarray, values: np.ndarray, lmin: int, lmax: int) -> np.ndarray:
-    """`values` indexed by l, from 0 to below `lmax`; none may be missing from `lmin` on."""
+def by_multipole(
+    ell: np.ndarray, values: np.ndarray, lmin: int, lmax: int, reach: int = 0
+) -> np.ndarray:
+    """`values` indexed by l, from 0 to below `lmax` or `reach`. The range must be whole."""
     if not np.isfinite(ell).all() or np.any(np.abs(ell - np.rint(ell)) > 1e-6) or ell.min() < 0:
         raise InputError("its multipoles are not whole numbers. Give one row for each l.")
     index = np.rint(np.minimum(ell, MAX_ELL)).astype(int)
@@ -136,9 +147,9 @@ def by_multipole(ell: np.ndarray, values: np.ndarray, lmin: int, lmax: int) -> n
             f"it ends at l = {index.max()}, but is needed up to l = {lmax - 1}. "
             "Give a longer file, or lower `lmax`."
         )
-    used = index < lmax
-    counts = np.bincount(index[used], minlength=lmax)
-    result = np.full(lmax, np.nan)
+    used = index < (size := max(lmax, reach))
+    counts = np.bincount(index[used], minlength=size)
+    result = np.full(size, np.nan)
     result[index[used]] = values[used]
     faults = {
         "appears twice": counts > 1,
@@ -146,9 +157,9 @@ def by_multipole(ell: np.ndarray, values: np.ndarray, lmin: int, lmax: int) -> n
         "is not a finite number": ~np.isfinite(result),
     }
     for fault, where in faults.items():
-        if where[lmin:].any():
+        if where[lmin:lmax].any():
             raise InputError(
-                f"l = {lmin + where[lmin:].argmax()} {fault}. Give one finite value for each l, "
-                "or leave it out with `lmin` and `lmax`."
+                f"l = {lmin + where[lmin:lmax].argmax()} {fault}. Give one finite value for "
+                "each l, or leave it out with `lmin` and `lmax`."
             )
     return result

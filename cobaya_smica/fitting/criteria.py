@@ -4,6 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ..data.draws import matrix_root
 from .component import Pairs
 from .observation import Observation
 from .whitening import Whitening, entries
@@ -85,7 +86,7 @@ class Gaussian(LeastSquares):
     def __init__(self, data: Observation, total: np.ndarray, exponent: float = 0.0) -> None:
         self.data = data
         fsky = data.fsky
-        spread = mask_factors(fsky, exponent) / np.sqrt(data.spectra.bins.modes)[:, None, None]
+        spread = mask_factors(data, exponent) / np.sqrt(data.spectra.bins.modes)[:, None, None]
         root = np.linalg.cholesky(data.pad(spread * total))
         transform = invert_lower(root) * data.active[:, None, :]
         a, b, weight = entries(fsky.size)
@@ -115,10 +116,12 @@ class Gaussian(LeastSquares):
             self.whitening = Whitening(transform, self.whitening.weight, gaps)
 
 
-def mask_factors(fsky: np.ndarray, exponent: float) -> np.ndarray:
+def mask_factors(data: Observation, exponent: float) -> np.ndarray:
     """M, by which masks multiply each entry of S₁ and S₂."""
-    overlap = np.minimum.outer(fsky, fsky) / np.maximum.outer(fsky, fsky)
-    return np.outer(fsky, fsky) ** -0.25 * overlap**exponent
+    overlap = data.spectra.overlap[data.channel[:, None], data.channel] ** exponent
+    if data.spectra.masks:  # only for nested masks is every power of it positive
+        overlap = (root := matrix_root(overlap)) @ root.T
+    return np.outer(data.fsky, data.fsky) ** -0.25 * overlap
 
 
 def invert_lower(root: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from ..data.bins import Bins
 from ..data.errors import InputError
 from .component import Derivatives, dense
 from .problem import Part, Point
+from .uncertainty import across_bins
 
 if TYPE_CHECKING:
     from .result import Fit
@@ -88,7 +89,7 @@ def spectrum(fit: "Fit", part: Part, a: int, b: int, *, cosmic_variance: bool) -
         by_powers[:, part.powers] = entry(component.power_derivatives(*own))
     if fit.free[part.values].any():
         by_values[:, part.values] = entry(component.derivatives(*own))
-    covariance = fit.errors.between_bins(by_powers, by_values[:, fit.free])
+    covariance = fit.errors.between_bins(by_powers, by_values[:, fit.free], fit.spectra.masks)
     if not cosmic_variance and not fit.problem.powers.fixed[part.powers].all():
         # The errors were taken at the smooth powers, and so is the part to remove.
         smooth = component.matrix(*part.of(Point(fit.point.values, fit.smooth)))
@@ -96,7 +97,7 @@ def spectrum(fit: "Fit", part: Part, a: int, b: int, *, cosmic_variance: bool) -
         modes = bins.modes * (data.fsky * data.active).max(axis=1)
         sample = (smooth[:, a, a] * smooth[:, b, b] + smooth[:, a, b] ** 2) / modes
         local = np.einsum("qp,qpr,qr->q", by_powers, fit.errors.local, by_powers)
-        covariance -= np.diag(np.minimum(sample, local))
+        covariance -= across_bins(np.minimum(sample, local), fit.spectra.masks)
     return Spectrum(bins, component.matrix(*own)[:, a, b], covariance)
 
 

@@ -97,7 +97,7 @@ def suggest_dimension(
 
 
 def _exponent(spectra: Spectra, model: Model) -> float | None:
-    if model.mask_exponent is not None or len({channel.fsky for channel in spectra.channels}) == 1:
+    if model.mask_exponent is not None or not spectra.unequal_masks:
         return model.mask_exponent
     try:
         return fit_problem(Problem(spectra, model)).mask_exponent

@@ -59,7 +59,7 @@ def draw_matrices(fit: "Fit", rng: np.random.Generator) -> np.ndarray:
     """
     data = fit.problem.data
     share = np.sqrt(data.spectra.channels[data.reference].fsky)
-    masks = share * mask_factors(data.fsky, fit.mask_exponent or first_exponent(fit.model))
+    masks = share * mask_factors(data, fit.mask_exponent or first_exponent(fit.model))
     spread = data.pad(masks * fit.total)
     matrices = fit.problem.matrix(Point(fit.point.values, fit.smooth))
     matrices += draw_wishart(spread, data.modes, rng) - spread
@@ -80,7 +80,7 @@ def mismatch_bands(
     """Simulate the fitted model, and fit each draw again. An empty subset is every channel."""
     if not 2 <= draws <= 100_000:
         raise InputError("give from 2 to 100,000 `draws`.")
-    observed = [subset_mismatch(fit, fit.problem, fit.point, names) for names in subsets]
+    observed = [fit.mismatch(names) for names in subsets]
     rng, simulated = np.random.default_rng(seed), []
     for draw in range(draws):
         progress("Simulating the mismatch", draw, draws)

@@ -92,7 +92,7 @@ class Observation:
 
     @cached_property
     def fsky(self) -> np.ndarray:
-        return np.array([channel.fsky for channel in self.spectra.channels])[self.channel]
+        return self.spectra.fsky[self.channel]
 
     @cached_property
     def modes(self) -> np.ndarray:
@@ -183,6 +183,21 @@ class Observation:
             matrices = matrices.copy()
             np.einsum("qii->qi", matrices)[...] += self.noise
         return self.pad(matrices)
+
+    def with_leak(self, total: np.ndarray) -> np.ndarray:
+        """Sky plus noise, as the masks spread it over the bins."""
+        if (masks := self.spectra.masks) is None:
+            return total
+        step = 1 if self.form == "full" else self.spectra.splits
+        leak = masks.leak.reshape(len(total), -1, step, total.shape[1], step).mean(axis=(2, 4))
+        kept = np.sqrt(masks.share[:, ::step])
+        return self.pad(total * kept[:, :, None] * kept[:, None, :] + leak)
+
+    @cached_property
+    def scatter(self) -> np.ndarray:
+        """Each bin's variance, over what its mode count gives."""
+        masks = self.spectra.masks
+        return np.diag(masks.correlation) if masks else np.ones(len(self.modes))
 
     def binned(self, dl: np.ndarray) -> np.ndarray:
         """D_l, given at `ell`, in the bins."""

@@ -88,7 +88,7 @@ def minimise(problem: Problem) -> Minimum:
             point = solution.state.point
             smooth = smooth_point(problem, point, solution.powers)
             total = total_matrices(problem, smooth)
-            if model.mask_exponent is None and np.ptp(data.fsky):
+            if model.mask_exponent is None and data.spectra.unequal_masks:
                 exponent = estimate_exponent(problem, point, total)
             descend = partial(solve, problem, Gaussian(data, total, exponent))
             solution = descend(point)
@@ -147,8 +147,8 @@ def _criterion(data: Observation, model: Model) -> str:
     if model.mask_exponent is not None and model.mask_exponent < 0:
         raise InputError("`mask_exponent` cannot be negative.")
     obstacle = None
-    if np.ptp(data.fsky):
-        obstacle = "the channels have different `fsky`"
+    if data.spectra.unequal_masks:
+        obstacle = "the channels have different masks, or `fsky`"
     elif np.any(data.known & ~data.present):
         obstacle = "a pair of channels has an l range of its own"
     else:
@@ -164,9 +164,10 @@ def _criterion(data: Observation, model: Model) -> str:
             "Use `criterion: gaussian`."
         )
     # With about as few modes as maps, a law can make the likelihood of one bin infinite.
-    return (
-        model.criterion or (Gaussian if obstacle or data.few_modes.any() else KullbackLeibler).name
-    )
+    # Only the Gaussian criterion can weigh the power that a mask's holes bring from afar.
+    leaky = data.spectra.masks and data.spectra.masks.share.min() < 0.98
+    unsuited = obstacle or leaky or data.few_modes.any()
+    return model.criterion or (Gaussian if unsuited else KullbackLeibler).name
 
 
 def _positive_start(problem: Problem, solution: Solution) -> Point:

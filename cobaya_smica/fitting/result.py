@@ -98,7 +98,9 @@ class Fit:
             dl=self.point.powers[:, cmb],
             window=self.window,
             variance=self.covariance.local[:, cmb, cmb],
-            covariance=self.covariance.between_bins(by_powers, np.zeros((1, self.free.sum()))),
+            covariance=self.covariance.between_bins(
+                by_powers, np.zeros((1, self.free.sum())), self.spectra.masks
+            ),
         )
 
     @cached_property
@@ -151,7 +153,7 @@ class Fit:
 
     def mismatch(self, channels: Sequence[str] = ()) -> np.ndarray:
         """The mismatch in each bin between the data of some channels (or all) and the model."""
-        return subset_mismatch(self, self.problem, self.point, channels)
+        return subset_mismatch(self, self.problem, self.point, channels) / self.problem.data.scatter
 
     def mismatch_bands(
         self, channels: Sequence[str] = (), *, draws: int = 100, seed: int = 0

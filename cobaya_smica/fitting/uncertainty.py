@@ -6,6 +6,7 @@ import numpy as np
 
 from ..data.draws import matrix_root
 from ..data.errors import FitError
+from ..data.mask_effects import MaskEffects
 from .blocks import PowerFit, Reduced, reduce
 from .problem import Point, Problem
 from .whitening import Whitening
@@ -35,14 +36,23 @@ class Covariance:
     def inflated(self, factor: np.ndarray) -> "Covariance":
         return replace(self, values=factor @ self.values @ factor.T, cross=self.cross @ factor.T)
 
-    def between_bins(self, by_powers: np.ndarray, by_values: np.ndarray) -> np.ndarray:
+    def between_bins(
+        self, by_powers: np.ndarray, by_values: np.ndarray, masks: MaskEffects | None
+    ) -> np.ndarray:
         """``[bin, bin]``, for one item with the derivatives ``[bin, power or parameter]``."""
         shared = by_values - np.einsum("qp,qpg->qg", by_powers, self.coupling)
         half = (
             0.5 * shared @ self.values + np.einsum("qp,qpg->qg", by_powers, self.cross)
         ) @ shared.T
         local = np.einsum("qp,qpr,qr->q", by_powers, self.local, by_powers)
-        return half + half.T + np.diag(local)
+        return half + half.T + across_bins(local, masks)
+
+
+def across_bins(variance: np.ndarray, masks: MaskEffects | None) -> np.ndarray:
+    """``[bin, bin]``, from the variances that the mode counts give."""
+    if masks is None:
+        return np.diag(variance)
+    return np.sqrt(np.outer(variance, variance)) * masks.correlation
 
 
 def invert_fisher(fisher: np.ndarray) -> np.ndarray:

@@ -61,10 +61,9 @@ def total_matrices(problem: Problem, point: Point) -> np.ndarray:
         noise = np.sqrt(np.where(data.active, data.noise, 1.0))
         outer = noise[:, :, None] * noise[:, None, :]
         values, vectors = np.linalg.eigh(total / outer)
-        return (
-            total + (vectors * np.maximum(1 - values, 0)[:, None]) @ vectors.swapaxes(1, 2) * outer
-        )
-    return np.where(positive_definite(total)[:, None, None], total, data.rough)
+        lift = (vectors * np.maximum(1 - values, 0)[:, None]) @ vectors.swapaxes(1, 2)
+        return data.with_leak(total + lift * outer)
+    return data.with_leak(np.where(positive_definite(total)[:, None, None], total, data.rough))
 
 
 def estimate_exponent(problem: Problem, point: Point, total: np.ndarray) -> float:
@@ -78,6 +77,7 @@ def estimate_exponent(problem: Problem, point: Point, total: np.ndarray) -> floa
         powers, reduced = linearise(problem, point, free, criterion.whitening)
         chi2 = np.sum(powers.residual**2)
         chi2 -= reduced.gradient @ invert_fisher(reduced.fisher) @ reduced.gradient
+        chi2 /= problem.data.scatter.mean()
         errors = np.einsum("qii->qi", powers.basis)[powers.free]
         information = np.linalg.slogdet(reduced.fisher)[1] - 2 * np.log(errors).sum()
         return chi2 + criterion.logdet + information

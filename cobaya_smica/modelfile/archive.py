@@ -9,7 +9,7 @@ from ..data.errors import blame
 from ..data.files import PathLike
 from ..fitting.problem import Point
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def open_fit(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

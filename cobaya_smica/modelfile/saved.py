@@ -11,6 +11,7 @@ from ..data.bins import Bins
 from ..data.channel import Bandpass, Channel
 from ..data.errors import InputError, blame
 from ..data.files import PathLike
+from ..data.mask_effects import MaskEffects
 from ..data.spectra import Spectra
 from ..fitting.goodness import Goodness
 from ..fitting.problem import Point, Problem
@@ -40,6 +41,11 @@ def save_fit(fit: Fit, path: PathLike) -> None:
         "present": spectra.present,
         **vars(spectra.bins),
         **{f"window_{name}": getattr(windows, name) for name in ("data", "indices", "indptr")},
+        **(
+            {f"masks_{name}": array for name, array in vars(spectra.masks).items()}
+            if spectra.masks
+            else {}
+        ),
         **fit.point._asdict(),
         "free": fit.free,
         "smooth": fit.smooth,
@@ -79,6 +85,7 @@ def load_fit(path: PathLike) -> Fit:
             present=arrays["present"].astype(np.bool_),
             windows=tuple(windows),
             fields=tuple(header["fields"]),
+            masks=group(MaskEffects, "masks_") if "masks_leak" in arrays else None,
         )
         problem = Problem(spectra, read_model(header["model"]))
         if (problem.values.names, problem.powers.names) != (header["values"], header["powers"]):

@@ -1,8 +1,5 @@
 """Figures and tables of the components: emission laws and spectra."""
 
-import csv
-import io
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +8,9 @@ from matplotlib.ticker import NullFormatter
 
 from ..data.bins import Bins
 from ..data.channel import Channel
-from ..data.files import write_text
 from ..fitting.derived import Estimate, Spectrum
 from ..fitting.result import Fit
-from .shifts import csv_text
+from .csv_file import write_csv
 from .spectrum_plots import ELL
 from .style import GREY, colour, plain, save, style
 
@@ -67,7 +63,7 @@ def write_components(fit: Fit, folder: Path) -> list[str]:
         for key, spectrum in by_component.items()
         for numbers in zip(spectrum.ell, spectrum.dl, spectrum.sigma, strict=True)
     ]
-    _write_csv(folder / "components.csv", ("component", "channel", "ell", "dl", "sigma"), rows)
+    write_csv(folder / "components.csv", ("component", "channel", "ell", "dl", "sigma"), rows)
     _draw_spectra(fit, by_component, folder / "components")
     if by_title:
         rows = [
@@ -75,19 +71,12 @@ def write_components(fit: Fit, folder: Path) -> list[str]:
             for title, (_, estimate) in by_title.items()
             for channel, value, sigma in zip(fit.spectra.channels, *estimate, strict=True)
         ]
-        _write_csv(
+        write_csv(
             folder / "laws.csv", ("component", "channel", "frequency", "value", "sigma"), rows
         )
         _draw_laws(fit, by_title, folder / "laws")
     stems = ("components", "laws") if by_title else ("components",)
     return [f"{stem}.{suffix}" for stem in stems for suffix in ("csv", "pdf", "png")]
-
-
-def _write_csv(path: Path, header: tuple[str, ...], rows: Iterable[tuple]) -> None:
-    stream = io.StringIO()
-    cells = ([csv_text(x) if isinstance(x, str) else f"{x:.7g}" for x in row] for row in rows)
-    csv.writer(stream, lineterminator="\n").writerows([header, *cells])
-    write_text(path, stream.getvalue())
 
 
 def _panels(count: int, **options: bool) -> tuple[Figure, np.ndarray]:

@@ -13,6 +13,7 @@ from ..data.errors import InputError
 from ..data.files import write_text
 from ..data.progress import Reporter
 from .chains import CONVERGED, DERIVED, Run
+from .csv_file import csv_text
 
 
 @dataclass(frozen=True)
@@ -149,11 +150,6 @@ class ShiftTable:
         for suffix, text in texts.items():
             write_text(f"{stem}.{suffix}", text)
         return [f"{stem.name}.{suffix}" for suffix in texts]
-
-
-def csv_text(text: str) -> str:
-    """Keep a spreadsheet from taking text for a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
 
 
 def _markdown_text(text: str) -> str:

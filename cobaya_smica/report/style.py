@@ -1,6 +1,6 @@
 """The look of the figures, and how they are saved."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -44,9 +44,9 @@ def plain(text: str) -> str:
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
-def save(figure: Any, stem: Path, dpi: int = 200) -> None:
+def save(figure: Any, stem: Path, dpi: int = 200, formats: Sequence[str] = ("png", "pdf")) -> None:
     """Write `stem`.png and `stem`.pdf."""
-    for suffix in (".png", ".pdf"):
-        with atomic(stem.with_name(stem.name + suffix)) as scratch:
+    for suffix in formats:
+        with atomic(stem.with_name(f"{stem.name}.{suffix}")) as scratch:
             figure.savefig(scratch, dpi=dpi)
         figure.set_layout_engine("none")  # the first save has laid it out

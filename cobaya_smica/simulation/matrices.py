@@ -10,6 +10,8 @@ from ..data.draws import draw_wishart, split_matrices
 from ..data.spectra import Spectra
 from .instruments import Detector
 
+_ZONES = 4  # of equal area and even depth, which stand for an uneven survey
+
 
 def draw_spectra(
     sky: np.ndarray,
@@ -19,14 +21,24 @@ def draw_spectra(
     fsky: float,
     splits: int,
     rng: np.random.Generator | None,
+    fields: Sequence[str] = "T",
 ) -> Spectra:
-    """Observe ``sky[l, channel, channel]`` (D_l in µK²). Without `rng`, give the mean spectra."""
-    window, size = bins.window(), len(detectors)
+    """Observe ``sky[l, row, row]`` (D_l in µK²). Without `rng`, give the mean spectra."""
+    window, modes = bins.window(), bins.modes * fsky
     lmax = window.shape[1]
-    channels = [Channel(d.name, d.frequency, fsky=fsky) for d in detectors]
-    noise = window @ np.stack([detector.noise_dl(lmax) for detector in detectors], axis=1)
-    binned = (window @ sky[:lmax].reshape(lmax, -1)).reshape(-1, size, size)
-    dl = split_matrices(binned, noise, splits)
+    sky = (window @ sky[:lmax].reshape(lmax, -1)).reshape(-1, *sky.shape[1:])
+    levels = [d.noise_dl(lmax, field) for field in fields for d in detectors]
+    noise = window @ np.stack(levels, axis=1)
+    dl = mean = split_matrices(sky, noise, splits)
     if rng is not None:
-        dl = draw_wishart(dl, bins.modes * fsky, rng)
-    return Spectra.from_dl(dl, channels=channels, bins=bins, splits=splits)
+        dl = draw_wishart(mean, modes, rng)
+        zoned = modes > 3 * _ZONES * mean.shape[1]
+        if zoned.any() and any(detector.depth != 1 for detector in detectors):
+            heights = (np.arange(_ZONES * 100) + 0.5).reshape(_ZONES, -1) / (_ZONES * 100)
+            shares = np.array([d.variance(heights).mean(axis=1) for d in detectors] * len(fields))
+            zones = (split_matrices(sky[zoned], noise[zoned] * s, splits) for s in shares.T)
+            dl[zoned] = np.mean(
+                [draw_wishart(z, modes[zoned] / _ZONES, rng) for z in zones], axis=0
+            )
+    channels = [Channel(d.name, d.frequency, fsky=fsky) for d in detectors]
+    return Spectra.from_dl(dl, channels=channels, bins=bins, splits=splits, fields=fields)

@@ -1,4 +1,7 @@
-"""The foregrounds of a Planck-like temperature sky, after Umiltà et al. (2019), section 4.1."""
+"""The foregrounds of Planck-like skies, after Umiltà et al. (2019), section 4.1.
+
+Their tables are interpolated in frequency, so that any instrument can observe these skies.
+"""
 
 from collections.abc import Sequence
 
@@ -6,14 +9,18 @@ import numpy as np
 
 from ..data import emission
 from ..data.bins import dl_factor, power_law
+from ..data.draws import matrix_root
+from .emissions import Emission, Stationary, Varying, coherent
 
 FREQUENCIES = (100, 143, 217, 353, 545, 857)
 # MJy/sr per K_CMB, integrated over Planck's bandpasses
 _UNIT = np.array([244.1, 371.74, 483.69, 287.45, 58.04, 2.27])
 # C_3000 in Jy²/sr (their table 1)
-_RADIO = np.array([8.48, 6.05, 3.12, 3.28, 2.86, 4.28])
-_INFRARED = np.array([0.150, 1.20, 16.0, 225, 1454, 5628])
-_CIB = np.array([0.136, 3.43, 14.4, 209, 1550, 5397])
+_POWER = {
+    "radio": np.array([8.48, 6.05, 3.12, 3.28, 2.86, 4.28]),
+    "infrared": np.array([0.150, 1.20, 16.0, 225, 1454, 5628]),
+    "cib": np.array([0.136, 3.43, 14.4, 209, 1550, 5397]),
+}
 # The clustered CIB's correlation between frequencies (their table 2)
 _COHERENCE = np.array(
     [
@@ -25,30 +32,118 @@ _COHERENCE = np.array(
         [0.45, 0.45, 0.85, 0.911, 0.949, 1],
     ]
 )
+# The slope of its C_l at l = 3000. Their fitted shapes are not published: these are of that kind.
+_CIB_INDEX = np.array([-1.1, -1.1, -1.2, -1.3, -1.4, -1.45])
+_CIB_BEND = -0.03
 _DUST_D200 = 80.0  # µK² at 217 GHz, on half the sky
 
 
-def foregrounds(
-    frequencies: Sequence[int], lmax: int, *, decorrelated: bool = True
+def _across(frequencies: Sequence[float], values: np.ndarray) -> np.ndarray:
+    return np.interp(np.log(frequencies), np.log(FREQUENCIES), values)
+
+
+def amplitude(frequencies: Sequence[float], population: str) -> np.ndarray:
+    """√D_3000 in µK. Beyond the table, the intensity goes on as a power law."""
+    nu, known = np.array(frequencies, dtype=float), np.array(FREQUENCIES)
+    intensity = np.exp(_across(frequencies, np.log(_POWER[population]) / 2))
+    intensity *= np.minimum(nu / known[0], 1) ** (-0.5 if population == "radio" else 3.3)
+    unit = emission.cmb(nu) * _across(frequencies, _UNIT / emission.cmb(known))
+    return intensity * np.sqrt(dl_factor(np.array(3000))) / unit
+
+
+def _relative(frequencies: Sequence[float], sed: emission.Sed, pivot: float) -> np.ndarray:
+    nu = np.array([*frequencies, pivot], dtype=float)
+    law = sed(nu) / emission.cmb(nu)
+    return law[:-1] / law[-1]
+
+
+def _polarised(
+    ell: np.ndarray, tt: np.ndarray, ee_80: float, index: float, b_over_e: float, te: float
 ) -> dict[str, np.ndarray]:
-    """Each foreground's ``dl[l, channel, channel]``, in µK² from l = 0."""
-    keep = [FREQUENCIES.index(frequency) for frequency in frequencies]
-    ell = np.arange(lmax)
+    ee = ee_80 * power_law(ell, index, 80)
+    return {"TT": tt, "EE": ee, "BB": b_over_e * ee, "TE": te * np.sqrt(tt * ee)}
 
-    def coherent(power: np.ndarray) -> np.ndarray:
-        amplitude = (np.sqrt(power * dl_factor(np.array(3000))) / _UNIT)[keep]
-        return np.outer(amplitude, amplitude)
 
-    def shape(index: float, pivot: float = 3000.0) -> np.ndarray:
-        return power_law(ell, index, pivot)[:, None, None]
+def dust(frequencies: Sequence[float], lmax: int, fsky: float, *, varying: bool) -> Emission:
+    """A modified blackbody of β = 1.6 and 19.4 K, which may vary by 0.1 and by 5% over the sky."""
+    ell, level = np.arange(lmax), (fsky / 0.5) ** 2
+    tt = level * _DUST_D200 * power_law(ell, -2.6, 200)
+    dl = _polarised(ell, tt, 2.2 * level, -2.42, 0.53, 0.36)
 
-    nominal = np.array(FREQUENCIES)
-    dust = emission.modified_blackbody(nominal, 1.6, 19.4) / emission.cmb(nominal)
-    dust = (dust / dust[FREQUENCIES.index(217)])[keep]
-    coherence = _COHERENCE[np.ix_(keep, keep)] if decorrelated else 1.0
-    return {
-        "dust": _DUST_D200 * np.outer(dust, dust) * shape(-2.6, 200),
-        "cib": coherence * coherent(_CIB) * shape(-1.3),
-        "radio": coherent(_RADIO) * shape(0),
-        "infrared": coherent(_INFRARED) * shape(0),
+    def law(beta: float = 1.6, temperature: float = 19.4, pivot: float = 217) -> np.ndarray:
+        return _relative(
+            frequencies, lambda nu: emission.modified_blackbody(nu, beta, temperature), pivot
+        )
+
+    if not varying:
+        return coherent(law(), dl)
+    changed = [law(beta=1.7, pivot=353), law(temperature=1.05 * 19.4, pivot=353)]
+    return Varying(law(), dl, np.log(changed / law(pivot=353)))
+
+
+def synchrotron(frequencies: Sequence[float], lmax: int, fsky: float, *, varying: bool) -> Emission:
+    """A power law of index -3.1, which may vary by 0.1. Its levels are at 23 GHz."""
+    ell, level = np.arange(lmax), (fsky / 0.5) ** 2
+    dl = _polarised(ell, 200 * level * power_law(ell, -2.8, 80), 6 * level, -2.8, 0.3, 0.1)
+    law = _relative(frequencies, lambda nu: emission.power_law(nu, -3.1), 23)
+    if not varying:
+        return coherent(law, dl)
+    return Varying(law, dl, 0.1 * np.log(np.array([frequencies]) / 23))
+
+
+def cib(frequencies: Sequence[float], lmax: int, *, decorrelated: bool, shapes: str) -> Emission:
+    """`shapes` is "power_law" (l^-1.3), "curved" (that of 545 GHz), or "own" (each frequency's)."""
+    ell = np.arange(lmax)[:, None]
+    index = _across(frequencies if shapes == "own" else [545] * len(frequencies), _CIB_INDEX)
+    shape = power_law(ell, -1.3) * np.ones(len(frequencies))
+    if shapes != "power_law":
+        x = np.log(np.maximum(ell, 1) / 3000)
+        shape = shape * np.exp((index + 1.3) * x + _CIB_BEND * x**2)
+    size = amplitude(frequencies, "cib") * np.sqrt(shape)
+    axes = np.array([_across(frequencies, axis) for axis in matrix_root(_COHERENCE).T])
+    axes /= np.linalg.norm(axes, axis=0)
+    return Stationary(
+        {"TT": size[:, :, None] * size[:, None] * (axes.T @ axes if decorrelated else 1)}
+    )
+
+
+def sources(frequencies: Sequence[float], lmax: int, population: str, scatter: float) -> Emission:
+    """Shot noise of sources whose spectral indices have this `scatter`."""
+    size, lever = amplitude(frequencies, population), np.log(frequencies)
+    coherence = np.exp(-((scatter * (lever[:, None] - lever)) ** 2) / 2)
+    return Stationary(
+        {"TT": power_law(np.arange(lmax), 0)[:, None, None] * np.outer(size, size) * coherence}
+    )
+
+
+def thermal_sz(frequencies: Sequence[float], lmax: int) -> Emission:
+    """D_3000 is 5 µK² at 143 GHz, and D_l rises as l at first and peaks near 4500."""
+    x = np.arange(lmax) / 3000
+    return coherent(
+        _relative(frequencies, emission.thermal_sz, 143), {"TT": 5 * 1.4 * x / (1 + 0.4 * x**2)}
+    )
+
+
+def foregrounds(
+    frequencies: Sequence[float],
+    lmax: int,
+    fsky: float = 0.5,
+    *,
+    decorrelated: bool = True,
+    shapes: str = "power_law",
+    varying: bool = False,
+    scatter: float = 0.0,
+    sz: bool = False,
+    radio_galaxy: bool = False,
+) -> dict[str, Emission]:
+    parts = {
+        "dust": dust(frequencies, lmax, fsky, varying=varying),
+        "cib": cib(frequencies, lmax, decorrelated=decorrelated, shapes=shapes),
+        "radio": sources(frequencies, lmax, "radio", scatter),
+        "infrared": sources(frequencies, lmax, "infrared", scatter),
     }
+    if sz:
+        parts["sz"] = thermal_sz(frequencies, lmax)
+    if radio_galaxy:
+        parts["synchrotron"] = synchrotron(frequencies, lmax, fsky, varying=varying)
+    return parts

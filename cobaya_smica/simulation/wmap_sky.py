@@ -1,29 +1,30 @@
 """What is left in WMAP's cleaned maps, after Patanchon et al. (2005), section 4."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..data import emission
 from ..data.bins import dl_factor
-from ..data.channel import Channel
-from .instruments import WMAP
+from .emissions import Emission, coherent
 
-# The residual's amplitude by band, in Rayleigh-Jeans units: the means of their table 1
-_GALAXY = {"Q": 1.0, "V": 0.03, "W": -0.21}
+# The residual's amplitude in Q, V and W, in Rayleigh-Jeans units: the means of their table 1
+_BANDS = (40.7, 60.8, 93.5)
+_GALAXY = (1.0, 0.03, -0.21)
 _GALAXY_DL = 11.0  # µK² in Q
 _SOURCES_CL = 0.0155  # µK² at 41 GHz
 
 
-def foregrounds(lmax: int) -> dict[str, np.ndarray]:
-    """Each residual's ``dl[l, detector, detector]``, in µK² from l = 0."""
-    channels = [Channel(detector.name, detector.frequency) for detector in WMAP]
-    ell = np.arange(lmax)[:, None, None]
+def foregrounds(frequencies: Sequence[float], lmax: int, fsky: float = 0.85) -> dict[str, Emission]:
+    """The residuals are those of their Kp2 mask, whatever `fsky` is."""
+    nu = np.array([_BANDS[0], *frequencies])
 
     def relative(beta: float) -> np.ndarray:
-        law = emission.law(channels, lambda nu: emission.power_law(nu, beta))
-        return law / law[0]
+        law = emission.power_law(nu, beta) / emission.cmb(nu)
+        return law[1:] / law[0]
 
-    galaxy = relative(0) * [_GALAXY[channel.name[0]] for channel in channels]
+    galaxy = relative(0) * np.interp(frequencies, _BANDS, _GALAXY)
     return {
-        "galaxy": _GALAXY_DL * np.outer(galaxy, galaxy) * np.ones_like(ell),
-        "ps": _SOURCES_CL * np.outer(relative(-2), relative(-2)) * dl_factor(ell),
+        "galaxy": coherent(galaxy, {"TT": np.full(lmax, _GALAXY_DL)}),
+        "ps": coherent(relative(-2), {"TT": _SOURCES_CL * dl_factor(np.arange(lmax))}),
     }

@@ -1,0 +1,48 @@
+"""What masks do to the scatter of spectra, beyond lowering the count of modes."""
+
+import base64
+import io
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class MaskEffects:
+    """The spectra of maps scatter as those of ``share × sky + leak`` would.
+
+    Attributes
+    ----------
+    share
+        ``[bin, map]``: the part of a bin's masked power that comes from in or near the bin.
+    leak
+        ``[bin, map, map]``: the power that the masks bring from afar, as D_l in µK². The mean of
+        it is corrected for, but its scatter stays.
+    correlation
+        ``[bin, bin]``: a flat spectrum's covariance, over what the mode count gives. Undoing a
+        mask raises the diagonal, and makes neighbours anticorrelated by as much.
+    overlap
+        ``[row, row]``: how alike two masks are. For nested ones, it is the ratio of their areas.
+    """
+
+    share: np.ndarray
+    leak: np.ndarray
+    correlation: np.ndarray
+    overlap: np.ndarray
+
+    def encode(self) -> str:
+        """As text for a file's metadata: a NumPy archive in base 64."""
+        np.savez(stream := io.BytesIO(), **vars(self))
+        return base64.b64encode(stream.getvalue()).decode()
+
+    @classmethod
+    def decode(cls, text: str) -> "MaskEffects":
+        return cls(**np.load(io.BytesIO(base64.b64decode(text))))
+
+    def in_bins(self, keep: np.ndarray) -> "MaskEffects":
+        correlation = self.correlation[keep][:, keep]
+        return MaskEffects(self.share[keep], self.leak[keep], correlation, self.overlap)
+
+    def in_rows(self, rows: np.ndarray, maps: np.ndarray) -> "MaskEffects":
+        leak, overlap = self.leak[:, maps[:, None], maps], self.overlap[rows[:, None], rows]
+        return MaskEffects(self.share[:, maps], leak, self.correlation, overlap)

@@ -1,0 +1,1 @@
+"""HEALPix maps: reading, masks, mask-corrected spectra and component maps."""

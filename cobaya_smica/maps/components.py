@@ -1,0 +1,169 @@
+"""Maps of the fitted components (Patanchon et al. 2005, section 3.5)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ..data.beams import gaussian_beam, pixel_window
+from ..data.errors import InputError
+from ..data.files import PathLike
+from ..data.progress import Reporter, Warner
+from ..data.spectra import channel_index, row_lmax
+from ..fitting.filters import Filter, component_filters
+from ..fitting.result import Fit
+from . import harmonics
+from .coverage import skies, under_mask
+from .healpix_file import write_map
+from .pixels import check_nside, regrade
+from .survey import Group, Survey
+
+_EDGE = 0.25  # of the mask's peak: a map is not divided by less
+_TAPER = 0.1  # of the l range, over which the output beam falls to zero
+_TASK = "Filtering the maps"
+
+
+@dataclass(frozen=True, eq=False)
+class ComponentMap:
+    """A component as it is seen in one channel, in thermodynamic µK.
+
+    Attributes
+    ----------
+    kind
+        "wiener" has the least error, and so shrinks noisy modes. "unbiased" has the least error
+        of those with a response of 1 to the component.
+    values
+        RING maps of I, or of Q and U, with NaN where the sky is masked.
+    mask
+        The weights under which the maps were filtered. They have been divided out.
+    beam
+        The B_l that is in the map, beside its pixel window.
+    """
+
+    component: str
+    kind: str
+    channel: str
+    field: str
+    values: np.ndarray
+    mask: np.ndarray
+    beam: np.ndarray
+    frame: str | None
+    fitted: tuple[int, int]
+
+    def save(self, path: PathLike) -> None:
+        names = ["I_STOKES"] if self.field == "T" else ["Q_STOKES", "U_STOKES"]
+        write_map(
+            path,
+            {**dict(zip(names, self.values, strict=True)), "MASK": self.mask},
+            units=["uK_CMB"] * len(names) + [""],
+            frame=self.frame,
+            transfer=self.beam,
+            cards={
+                "COMPNENT": (self.component, ""),
+                "CHANNEL": (self.channel, ""),
+                "FILTER": (self.kind, ""),
+                "FIELD": (self.field, "the modes that the map holds"),
+                "LMIN": (self.fitted[0], "below, the weights are those of the first bin"),
+                "LMAX": (self.fitted[1], "exclusive"),
+            },
+        )
+
+
+def component_maps(
+    survey: Survey,
+    fit: Fit,
+    *,
+    channel: str | None = None,
+    fwhm: float | None = None,
+    nside: int | None = None,
+    reporter: Reporter | None = None,
+) -> Iterator[ComponentMap]:
+    """The Wiener and the unbiased map of each component, made one at a time.
+
+    By default each is seen in the channel where it stands out most, through the sharpest
+    channel's beam, and at the lowest `nside` that holds the fitted multipoles.
+    """
+    spectra, reporter = fit.spectra, reporter or Warner()
+    given = [c.channel for c in survey.channels]
+    order = [channel_index(given, c.name) for c in spectra.channels]
+    if not set(spectra.fields) <= set(survey.fields):
+        raise InputError(
+            "the fit has fields that the survey lacks. Give the survey those `fields`."
+        )
+    lmax = int(spectra.bins.lmax[-1])
+    finest = max(c.nside for c in survey.channels)
+    nside = check_nside(nside or min(finest, 1 << int(np.ceil(np.log2(max(lmax / 2.5, 1))))))
+    if lmax > 4 * nside:
+        raise InputError(f"maps of `nside` {nside} cannot hold l = {lmax - 1}. Raise it.")
+    filters = component_filters(fit, channel)
+    for spin in sorted({0 if f.field == "T" else 2 for f in filters}):
+        own = [f for f in filters if (f.field == "T") == (spin == 0)]
+        groups = [
+            Group(g.mask, spin, used)
+            for g in survey.groups
+            if g.spin == spin and (used := [i for i in g.channels if i in order])
+        ]
+        ends = row_lmax(spectra.bins, spectra.present)[: len(order)]
+        beams = {
+            i: survey.channels[i].beam_values(e, lmax, spin)
+            for i, e in zip(order, ends, strict=True)
+        }
+        beam = (
+            max(beams.values(), key=lambda b: b[-1] / b[0])
+            if fwhm is None
+            else gaussian_beam(fwhm, lmax)
+        )
+        beam = beam * np.sin(np.pi / 2 * np.minimum((1 - np.arange(lmax) / lmax) / _TAPER, 1)) ** 2
+        beam[:2] = 0
+        work = partial(
+            _filter,
+            survey,
+            own,
+            spin,
+            dict(zip(order, ends, strict=True)),
+            beam * pixel_window(nside, lmax, spin),
+            reporter,
+        )
+        weights, filtered = under_mask(survey, groups, work, reporter)
+        weights = regrade(weights, nside)
+        divisor = np.where(weights > _EDGE * weights.max(), weights, np.nan)
+        for item, alm in zip(own, filtered, strict=True):
+            modes = {"T": [alm], "E": [alm, 0 * alm], "B": [0 * alm, alm]}[item.field]
+            values = harmonics.to_stokes(np.array(modes), nside) / divisor
+            fitted = int(spectra.bins.lmin[0]), lmax
+            yield ComponentMap(*item[:4], values, weights, beam, survey.frame, fitted)
+
+
+def _filter(
+    survey: Survey,
+    filters: list[Filter],
+    spin: int,
+    ends: dict[int, int],
+    output: np.ndarray,
+    reporter: Reporter,
+    weights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sum the masked maps' coefficients. `ends` has each fitted channel's index and lmax."""
+    lmax, done = output.size, 0
+    total = np.zeros((len(filters), lmax * (lmax + 1) // 2), np.complex64)
+    pure = survey.purify and any(item.field == "B" for item in filters)
+    for sky, channels in skies(survey, Group(None, spin, list(ends)), weights):
+        for index in channels:
+            reporter.progress(_TASK, done, len(ends))
+            reach = min(lmax, 4 * sky.nside)
+            gain = np.zeros(lmax)
+            gain[:reach] = output[:reach] / survey.transfer(index, ends[index], reach, spin)
+            splits = range(survey.splits)
+            mean = np.mean(
+                [survey.coefficients(index, s, spin, sky, lmax, purify=pure) for s in splits],
+                axis=0,
+            )
+            for alm, item in zip(total, filters, strict=True):
+                factor = np.interp(
+                    np.arange(lmax), item.ell, item.weights[:, list(ends).index(index)]
+                )
+                alm += harmonics.filtered(mean[int(item.field == "B")], factor * gain)
+            done += 1
+    reporter.progress(_TASK, done, done)
+    return weights, total

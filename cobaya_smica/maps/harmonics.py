@@ -1,0 +1,118 @@
+"""Spherical harmonic transforms. Coefficients are in healpy's order, for l below `lmax`."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import isqrt
+
+import numpy as np
+from ducc0 import sht
+
+from .pixels import in_chunks, nside_of, rings
+
+
+def lmax_of(alm: np.ndarray) -> int:
+    return isqrt(2 * alm.shape[-1])
+
+
+@lru_cache(maxsize=2)
+def multipoles(lmax: int) -> np.ndarray:
+    """The l of each coefficient."""
+    ell = np.arange(lmax, dtype=np.int16)
+    return np.concatenate([ell[m:] for m in range(lmax)])
+
+
+def filtered(alm: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    return alm * factor.astype(alm.real.dtype)[multipoles(lmax_of(alm))]
+
+
+def analyse(
+    maps: np.ndarray, lmax: int, *, spin: int = 0, kept: np.ndarray | None = None
+) -> np.ndarray:
+    """``[field, coefficient]`` of ``maps[component, pixel]``, as plain sums over pixels.
+
+    Rings that are not marked in `kept` must be zero, and are left out.
+    """
+    size = maps.shape[1]
+    grid = {k: v if kept is None else v[kept] for k, v in rings(nside_of(size)).items()}
+    area = np.full(grid["theta"].size, 4 * np.pi / size)
+    return sht.adjoint_synthesis(
+        map=maps,
+        lmax=lmax - 1,
+        spin=spin,
+        ringfactor=area,
+        nthreads=0,
+        **grid,
+        **_method(grid, lmax),
+    )
+
+
+def synthesise(alm: np.ndarray, nside: int, *, spin: int = 0) -> np.ndarray:
+    """``[component, pixel]`` of ``alm[field, coefficient]``."""
+    grid, lmax = rings(nside), lmax_of(alm)
+    return sht.synthesis(
+        alm=alm, lmax=lmax - 1, spin=spin, nthreads=0, **grid, **_method(grid, lmax)
+    )
+
+
+def to_stokes(alm: np.ndarray, nside: int) -> np.ndarray:
+    """I from T, or Q and U from E and B, or all three."""
+    parts = [synthesise(alm[rows], nside, spin=spin) for rows, spin in _spins(len(alm))]
+    return np.vstack(parts)
+
+
+def from_stokes(maps: np.ndarray, lmax: int) -> np.ndarray:
+    return np.vstack([analyse(maps[rows], lmax, spin=spin) for rows, spin in _spins(len(maps))])
+
+
+def _spins(count: int) -> list[tuple[slice, int]]:
+    return [(slice(1), 0)] * (count != 2) + [(slice(-2, None), 2)] * (count > 1)
+
+
+def _method(grid: dict[str, np.ndarray], lmax: int) -> dict[str, bool]:
+    """With far more rings than multipoles, it is faster to work on fewer and interpolate."""
+    return {"theta_interpol": grid["theta"].size > 2 * lmax}
+
+
+def analyse_iterated(values: np.ndarray, lmax: int) -> np.ndarray:
+    """The coefficients of one map, with the grid's quadrature error iterated away."""
+    maps = values[None].astype(float)
+    alm = analyse(maps, lmax)
+    for _ in range(3):
+        alm += analyse(maps - synthesise(alm, nside_of(values.size)), lmax)
+    return alm[0]
+
+
+@lru_cache(maxsize=1)
+def _order_by_multipole(lmax: int) -> np.ndarray:
+    m = np.arange(lmax, dtype=np.int32)
+    starts = m * (2 * lmax - 1 - m) // 2
+    return np.concatenate([starts[: ell + 1] + ell for ell in range(lmax)])
+
+
+def by_multipole(alm: np.ndarray) -> np.ndarray:
+    """One field's coefficients as real numbers, one l after another, for `cross_spectra`."""
+    order, packed = _order_by_multipole(lmax_of(alm)), np.empty_like(alm)
+    in_chunks(lambda part: alm.take(order[part], out=packed[part], mode="wrap"), alm.size)
+    ell = np.arange(lmax_of(alm))
+    packed[ell * (ell + 1) // 2] *= np.sqrt(0.5)  # m = 0 has no mirror image
+    return packed.view(alm.real.dtype)
+
+
+def cross_spectra(fields: Sequence[np.ndarray]) -> np.ndarray:
+    """``cl[l, field, field]`` from the results of `by_multipole`. A field is zero past its end."""
+    lmax = max(isqrt(field.size) for field in fields)
+    cl = np.empty((lmax, len(fields), len(fields)))
+
+    def fill(some: slice) -> None:
+        first = some.start * (some.start + 1)
+        # Sums of squares in double precision, for channels that differ by a part in 10⁴.
+        block = np.zeros((len(fields), some.stop * (some.stop + 1) - first))
+        for row, field in zip(block, fields, strict=True):
+            part = field[first : first + row.size]
+            row[: part.size] = part
+        for ell in range(some.start, some.stop):
+            modes = block[:, ell * (ell + 1) - first :][:, : 2 * ell + 2]
+            np.matmul(modes, modes.T, out=cl[ell])
+
+    in_chunks(fill, lmax, 8)
+    return cl / (np.arange(lmax) + 0.5)[:, None, None]

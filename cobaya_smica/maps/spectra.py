@@ -1,0 +1,96 @@
+"""From a survey's maps to their spectra, corrected for masks, beams and pixels."""
+
+from dataclasses import replace
+from itertools import combinations_with_replacement, product
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ..data.bins import Bins
+from ..data.errors import blame
+from ..data.fiducial import fiducial
+from ..data.progress import Reporter, Warner
+from ..data.spectra import PairRanges, Spectra
+from .coupling import Cells, Decoupling
+from .scatter import mask_effects
+from .survey import Survey
+from .transforms import Transforms
+
+_NEGLIGIBLE = 1e-7  # of a band power
+
+
+def map_spectra(
+    survey: Survey,
+    bins: Bins,
+    *,
+    pairs: PairRanges | None = None,
+    reporter: Reporter | None = None,
+) -> Spectra:
+    """Every auto- and cross-spectrum of a survey, with exact windows and the masks' mode counts.
+
+    `pairs` maps two channel names to an ``(lmin, lmax)`` for that spectrum alone.
+    """
+    return decouple(Transforms(survey, bins, pairs, reporter or Warner()))
+
+
+def decouple(measured: Transforms) -> Spectra:
+    survey, cells, splits = measured.survey, measured.cells, measured.survey.splits
+    measured.reporter.progress("Correcting for the mask", 0, None)
+    masked, held = measured.masked_spectra()
+    rows = list(product(survey.fields, range(len(survey.channels))))
+    dl = np.full((len(measured.bins), len(rows), splits, len(rows), splits), np.nan)
+    reach = max(measured.ends(index, 0)[0] for index in range(len(survey.channels)))
+    windows, solved = [], {}
+    for (i, (x, a)), (j, (y, b)) in combinations_with_replacement(enumerate(rows), 2):
+        first, second = measured.row(x, a), measured.row(y, b)
+        masks = min(first.mask, second.mask), max(first.mask, second.mask)
+        size = min(first.transfer.size, second.transfer.size)
+        transfer = first.transfer[:size] * second.transfer[:size]
+        own = cells.bins[measured.bins.lmax <= min(measured.lmax[a], measured.lmax[b])]
+        if (key := (x + y, masks, own.size, transfer.tobytes())) not in solved:
+            with blame(f"channels {survey.channels[a].name} and {survey.channels[b].name}"):
+                inverse = Decoupling(cells, measured.blocks(x + y, masks), transfer, own)
+            near = min(measured.ends(index, 0)[0] for index in (a, b))
+            window = _trimmed(inverse.window(near), cells, x + y)
+            window.resize((len(measured.bins), reach))
+            solved[key] = inverse, window
+        inverse, window = solved[key]
+        given = [
+            masked[:, held.index((u, a)), :, held.index((v, b))]
+            for u, v in map(tuple, inverse.names)
+        ]
+        dl[: own.size, i, :, j] = inverse.solve(given)
+        dl[:, j, :, i] = dl[:, i, :, j].swapaxes(1, 2)
+        windows.append(window)
+    channels = tuple(
+        replace(
+            c.channel,
+            fsky=measured.row(survey.fields[0], index).fsky,
+            fsky_pol=measured.row(survey.fields[-1], index).fsky if len(survey.spins) > 1 else None,
+        )
+        for index, c in enumerate(survey.channels)
+    )
+    measured.reporter.progress("Correcting for the mask", 1, 1)
+    return Spectra(
+        channels,
+        measured.bins,
+        dl.reshape(len(measured.bins), len(rows) * splits, -1),
+        splits=splits,
+        present=np.tile(measured.present, (1, len(survey.fields), len(survey.fields))),
+        windows=tuple(windows[:1] if len(solved) == 1 else windows),
+        fields=tuple(survey.fields),
+        masks=mask_effects(measured, masked, held, rows),
+    )
+
+
+def _trimmed(window: np.ndarray, cells: Cells, name: str) -> csr_array:
+    """A window without the cells in which it sees nothing of a CMB, or of a steep foreground.
+
+    It sums to zero over every cell but its own, so whole cells can go.
+    """
+    ell = np.maximum(np.arange(window.shape[1]), 1.0)
+    keep = np.zeros((cells.below(ell.size), len(window)), dtype=bool)
+    for shape in (fiducial(name[0] * 2, ell.size), ell**-1, ell**2):
+        response = np.abs(cells.sum(window.T * shape[:, None]))
+        keep |= response > _NEGLIGIBLE * response.sum(axis=0)
+    return csr_array(window * keep.repeat(np.diff(cells.edges)[: len(keep)], axis=0).T)

@@ -1,0 +1,166 @@
+"""The transforms of a survey's masked maps, and the couplings of its masks."""
+
+from functools import cache, partial
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.bins import Bins
+from ..data.errors import InputError
+from ..data.progress import Reporter
+from ..data.spectra import PairRanges, presence, row_lmax
+from ..data.units import depends_on_band
+from . import harmonics
+from .coupling import NEAR_GUARDS, Cells, couplings, finest_cell
+from .coverage import skies, under_mask
+from .masks import effective_fsky
+from .pixels import nside_of
+from .survey import Group, Survey
+
+_MASK_TAIL = 1e-3  # the share of a mask's power that may reach beyond the last guard
+_SQUARE_LMAX = 600  # a mask's square matters only for the coupling of near bins
+_TASK = "Transforming the maps"
+
+
+class Row(NamedTuple):
+    """One spin of one channel: the indices of its mask and of that squared, and the coefficients
+    of each split by field."""
+
+    mask: int
+    square: int
+    fsky: float
+    transfer: np.ndarray
+    fields: dict[str, list[np.ndarray]]
+
+
+class Transforms:
+    """It holds the coefficients of every map and mask, and never more than one map."""
+
+    def __init__(
+        self, survey: Survey, bins: Bins, pairs: PairRanges | None, reporter: Reporter
+    ) -> None:
+        self.survey, self.reporter = survey, reporter
+        present = presence([channel.channel for channel in survey.channels], bins, pairs)
+        used = present.max(axis=(1, 2))
+        self.bins, self.present = bins[used], present[used]
+        for index in np.flatnonzero(~self.present.any(axis=(0, 1))).tolist():
+            name = survey.channels[index].name
+            raise InputError(f"channel {name} has no whole bin. Widen its `lmin` and `lmax`.")
+        self.lmax = row_lmax(self.bins, self.present)
+        self.pure = survey.purify and "B" in survey.fields
+        for (index, lmax), spin in product(enumerate(self.lmax), survey.spins):
+            survey.transfer(index, lmax, lmax, spin)  # any refusal comes before the work
+        self._note_units()
+        widest = int((self.bins.lmax - self.bins.lmin).max())
+        self._most = max(self.lmax) * 3 // 2 + (NEAR_GUARDS + 1) * widest
+        self.cells = Cells.around(self.bins, self._most)
+        self.rows: dict[tuple[int, int], Row] = {}
+        self._masks: list[np.ndarray] = []
+        for group in survey.groups:
+            work = partial(self._transform, group, len(self._masks))
+            under_mask(survey, [group], work, reporter)
+        self.mask_spectra = harmonics.cross_spectra(self._masks)
+        own = sorted({row.mask for row in self.rows.values()})
+        finest = finest_cell(self.mask_spectra[:, own][:, :, own].reshape(-1, len(own) ** 2).T)
+        edges = Cells.around(self.bins, self._most, finest).edges
+        top = max(row.transfer.size for row in self.rows.values())
+        self.cells = Cells(edges[edges <= top], np.searchsorted(edges, self.bins.lmin))
+        self.couplings = cache(self._couple)
+
+    def _note_units(self) -> None:
+        for channel in self.survey.channels:
+            unit = channel.stated_unit(0, self.survey.stokes[0])
+            if depends_on_band(unit) and not (channel.bandpass or channel.conversion):
+                self.reporter.warn(
+                    f"channel {channel.name} is in {unit} and has no `bandpass` or `conversion`, "
+                    f"so it is converted at {channel.frequency:g} GHz alone. For a real band, "
+                    "that is wrong by some percent."
+                )
+
+    def ends(self, index: int, guard: int) -> tuple[int, int]:
+        """Where a channel's windows end, and where its transforms do."""
+        edges, lmax, nside = self.cells.edges, self.lmax[index], self.survey.channels[index].nside
+        edges = edges[edges <= 4 * nside + 1]
+        near = edges[min(self.cells.below(lmax) + NEAR_GUARDS, edges.size - 1)]
+        wanted = min(lmax + guard, 3 * nside, lmax * 3 // 2)
+        return int(near), int(max(near, edges[edges <= wanted][-1]))
+
+    def _transform(self, group: Group, first_mask: int, weights: np.ndarray) -> None:
+        survey, spin, fsky = self.survey, group.spin, effective_fsky(weights)
+        total = len(survey.spins) * len(survey.channels) * survey.splits
+        del self._masks[first_mask:]
+        for index in group.channels:
+            self.rows.pop((spin, index), None)
+        square = harmonics.analyse(
+            weights[None] ** 2, min(_SQUARE_LMAX, 3 * nside_of(weights.size))
+        )
+        self._masks.append(harmonics.by_multipole(square[0]))
+        for sky, channels in skies(survey, group, weights):
+            self.reporter.progress(_TASK, len(self.rows) * survey.splits, total)
+            reach = max(
+                min(3 * sky.nside, self._most * 3 // 2), *(self.ends(c, 0)[0] for c in channels)
+            )
+            self._masks.append(harmonics.by_multipole(sky.coefficients(reach)))
+            guard = _spread(self._masks[-1])
+            for index in channels:
+                near, top = self.ends(index, guard)
+                transfer = survey.transfer(index, self.lmax[index], near, spin)
+                # Far beyond the bins, the maps hold noise and sources: flat C_l, with no beam.
+                transfer = np.append(transfer, transfer[-1] * np.arange(near, top) / near)
+                fields: dict[str, list[np.ndarray]] = {name: [] for name in ("EB" if spin else "T")}
+                for split in range(survey.splits):
+                    alm = survey.coefficients(index, split, spin, sky, top, purify=self.pure)
+                    for name, own in zip(fields, alm, strict=True):
+                        fields[name].append(harmonics.by_multipole(own))
+                    self.reporter.progress(_TASK, len(self.rows) * survey.splits + split + 1, total)
+                self.rows[spin, index] = Row(
+                    len(self._masks) - 1, first_mask, fsky, transfer, fields
+                )
+
+    def row(self, field: str, index: int) -> Row:
+        return self.rows[0 if field == "T" else 2, index]
+
+    def _couple(self, indices: tuple[int, int], purified: int) -> dict[tuple[int, int], np.ndarray]:
+        """One kind of coupling, for every pair of masks that may need it."""
+        masks = [{row.mask for (s, _), row in self.rows.items() if s == spin} for spin in (0, 2)]
+        polarised = purified + (indices[0] != 0) + (indices[1] != 0)
+        sides = product(masks[polarised > 0], masks[polarised > 1])
+        own = [] if polarised else [(m, m) for m in range(len(self._masks))]
+        pairs = sorted({(min(pair), max(pair)) for pair in [*sides, *own]})
+        spectra = np.array([self.mask_spectra[:, a, b] for a, b in pairs])
+        return dict(zip(pairs, couplings(self.cells, spectra, indices, purified), strict=True))
+
+    def blocks(self, name: str, masks: tuple[int, int]) -> dict[tuple[str, str], np.ndarray]:
+        """The couplings of one spectrum, and of any other that the mask mixes with it."""
+        purified = name.count("B") * self.pure
+        spinning = 2 - name.count("T") - purified
+        if spinning < 2:
+            return {(name, name): self.couplings((2 * spinning, 0), purified)[masks]}
+        plus, minus = (self.couplings((2, n), 0)[masks] for n in (2, -2))
+        other = name.translate(str.maketrans("EB", "BE"))
+        same, mixed = (plus + minus) / 2, (plus - minus) / (2 if name[0] == name[1] else -2)
+        back = {(other, other): same, (other, name): mixed}
+        own = {(name, name): same, (name, other): mixed}
+        return own | (self.blocks(other, masks) if self.pure else back)
+
+    def masked_spectra(self) -> tuple[np.ndarray, list[tuple[str, int]]]:
+        """``[cell, row, split, row, split]``, and the field and the channel of each row."""
+        rows = [(name, index) for (_, index), row in self.rows.items() for name in row.fields]
+        cl = harmonics.cross_spectra([x for n, i in rows for x in self.row(n, i).fields[n]])
+        masked = self.cells.sum(cl * self.cells.weights[:, None, None])
+        splits, total = self.survey.splits, cl[2:].sum(axis=0)
+        autos = np.diag(total)
+        for i, j in np.argwhere(np.triu((total == autos) & (total == autos[:, None]), 1))[:1]:
+            first, second = (
+                self.survey.channels[rows[k // splits][1]].label(k % splits) for k in (i, j)
+            )
+            raise InputError(f"{second}: it is a copy of {first}. In `maps`, give distinct ones.")
+        return masked.reshape(-1, len(rows), splits, len(rows), splits), rows
+
+
+def _spread(mask: np.ndarray) -> int:
+    """How far in l a mask moves power."""
+    cl = harmonics.cross_spectra([mask])[:, 0, 0]
+    beyond = np.cumsum((cl * (2 * np.arange(cl.size) + 1))[::-1])[::-1]
+    return int(np.count_nonzero(beyond > _MASK_TAIL * beyond[0]))
