@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Names are imported on first use, so that cobaya-run loads no plotting or map library.
 _MODULES = {
+    "campaign.runner": ("run_campaign",),
     "data.bandpowers": ("BandPowers",),
     "data.bins": ("Bins",),
     "data.channel": ("Bandpass", "Channel"),

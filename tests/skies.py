@@ -10,10 +10,13 @@ from cobaya.yaml import yaml_load_file
 
 import cobaya_smica as smica
 from cobaya_smica.cosmology.emulator import TrainedEmulator
-from cobaya_smica.simulation.emissions import temperature
+from cobaya_smica.data.fiducial import fiducial
+from cobaya_smica.simulation.emissions import coherent, temperature
 from cobaya_smica.simulation.instruments import PLANCK_HFI
 from cobaya_smica.simulation.matrices import draw_spectra
 from cobaya_smica.simulation.planck_sky import FREQUENCIES, foregrounds
+from cobaya_smica.simulation.skies import SKIES
+from cobaya_smica.simulation.sky_maps import draw_maps
 
 ROOT = Path(__file__).parents[1]
 BINS = smica.Bins.linear(100, 2500, 15)
@@ -65,3 +68,13 @@ def command(*arguments, program="cobaya-smica", **options):
     return subprocess.run(
         [executable, *map(str, arguments)], capture_output=True, text=True, check=False, **options
     )
+
+
+def draw_sky(name, detectors, nside, splits=2, seed=0, fields="T"):
+    """Each detector's maps of the CMB and of a named sky's foregrounds."""
+    lmax = min(3 * nside, cmb().size)
+    spectra = {key: fiducial(key, lmax) for key in ("TE", "EE", "BB")} | {"TT": cmb()[:lmax]}
+    parts = SKIES[name]([d.frequency for d in detectors], lmax, 0.5).values()
+    parts = [coherent(np.ones(len(detectors)), spectra), *parts]
+    rng = np.random.default_rng(seed)
+    return draw_maps(parts, detectors, nside, splits=splits, rng=rng, fields=fields)

@@ -13,9 +13,12 @@ from cobaya.model import get_model
 from cobaya.run import run
 from cobaya.yaml import yaml_dump, yaml_load_file
 
+from ..cosmology.boltzmann import camb_defaults
+from ..cosmology.references import SIMULATION
 from ..data.errors import InputError, blame
 from ..data.files import fingerprint, locate, read_text, write_text
 from ..data.progress import Reporter
+from ..fitting.result import Fit
 from ..inference.adapter import names_in
 from ..inference.emulator import Emulator
 from ..inference.likelihood import SmicaLikelihood
@@ -31,7 +34,7 @@ class CobayaFile:
 
     def __init__(self, path: Path, folder: Path) -> None:
         mpi.set_mpi_disabled()
-        self.path, self.root = path, folder.absolute() / "chains" / "run"
+        self.path = path
         with blame(path), cobaya_output():
             self.info = info = yaml_load_file(str(locate(path)), read_text(path))
             if not isinstance(info, dict) or not all(
@@ -41,15 +44,11 @@ class CobayaFile:
             if info.get("post") or info.get("test"):
                 raise InputError("`post` and `test` are for cobaya-run itself. Remove them.")
             for _, _, options in _components(info):
-                for key in _PATHS:
-                    if isinstance(value := options.get(key), str) and (
-                        key != "model" or value.endswith(".npz")
-                    ):
-                        options[key] = self._absolute(value)
+                options |= _with_absolute_paths(options, path.parent)
             self.refit = next(iter(self._named("theory", SmicaRefit)), None)
             self.targets = self._targets()
-        self._folder = folder.absolute()
-        self._connect()
+        self._own_model = self.refit and info["theory"][self.refit].get("model")
+        self.connect(folder)
 
     def _named(self, kind: str, base: type) -> list[str]:
         return [
@@ -73,14 +72,79 @@ class CobayaFile:
             )
         return ours
 
-    def _connect(self) -> None:
-        self.info["output"] = str(self.root)
+    def connect(self, folder: Path, chains: str = "chains") -> None:
+        """Take the data from a run's output folder, and write the chains there."""
+        self._folder = folder.absolute()
+        self.root = self._folder / chains / "run"
+        files = (
+            str(self._folder / name) for name in ("spectra.fits", "fit.npz", "bandpowers.fits")
+        )
+        self.info = self._given(*files) | {"output": str(self.root)}
+
+    def with_fit(self, fit: Fit) -> dict[str, Any]:
+        """The input of a cobaya model that takes its data from memory."""
+        info = self._given(fit.spectra, fit.model, None if self.refit else fit.bandpowers)
+        return {key: block for key, block in info.items() if key != "output"}
+
+    def _given(self, spectra: Any, model: Any, bandpowers: Any) -> dict[str, Any]:
+        info = deepcopy(self.info)
         if self.refit:
-            options = self.info["theory"][self.refit]
-            options["spectra"] = str(self._folder / "spectra.fits")
-            options["model"] = options.get("model") or str(self._folder / "fit.npz")
+            info["theory"][self.refit] |= {"spectra": spectra, "model": self._own_model or model}
         for name in () if self.refit else self.targets:
-            self.info["likelihood"][name]["bandpowers"] = str(self._folder / "bandpowers.fits")
+            info["likelihood"][name]["bandpowers"] = bandpowers
+        return info
+
+    def change(self, options: dict, refit: dict, params: dict, folder: Path) -> None:
+        """Replace options of our likelihood and of the refit, and entries of the `params` block."""
+        if refit and not self.refit:
+            raise InputError(f"{self.path} has no SmicaRefit for `refit` to change. Remove it.")
+        for name in self.targets:
+            self.info["likelihood"][name] |= _with_absolute_paths(options, folder)
+        if refit:
+            self.info["theory"][self.refit] |= _with_absolute_paths(refit, folder)
+            self._own_model = refit.get("model", self._own_model)
+        self.info["params"] = (self.info.get("params") or {}) | params
+
+    def definition(self) -> list[Any]:
+        """What decides the posterior, apart from the data, as parts of a fingerprint."""
+        info = self._given(None, None, None)
+        files = []
+        for _, _, options in _components(info):
+            named = [key for key in _PATHS if isinstance(options.get(key), str)]
+            files += [Path(options.pop(key)) for key in named if Path(options[key]).is_file()]
+        return [{key: block for key, block in info.items() if key not in _IGNORED}, *files]
+
+    def camb_settings(self) -> dict[str, Any]:
+        """The arguments of CAMB that the file fixes, other than those of ΛCDM."""
+        known = set(camb_defaults()) - {*SIMULATION, "cosmomc_theta", "thetastar"}
+        given = {}
+        for name, info in (self.info.get("params") or {}).items():
+            given[name] = info.get("value") if isinstance(info, dict) else info
+        for kind, _, options in _components(self.info):
+            given |= options.get("extra_args") or {} if kind == "theory" else {}
+        given = {"YHe" if name == "yhe" else name: value for name, value in given.items()}
+        return {
+            name: value
+            for name, value in given.items()
+            if name in known - {"lmax"} and isinstance(value, int | float | str)
+            if not str(value).startswith("lambda")
+        }
+
+    def set_prior(self, name: str, mean: float, sigma: float) -> None:
+        """Give a sampled parameter this Gaussian prior, in place of any that it has."""
+        info = self.info["params"].get(name)
+        if not (isinstance(info, dict) and "prior" in info):
+            return
+        priors = self.info.get("prior") or {}
+        alone = rf"\s*lambda\s+{re.escape(name)}\s*:"
+        priors = {key: text for key, text in priors.items() if not re.match(alone, str(text))}
+        if isinstance(info["prior"], dict) and info["prior"].get("dist") == "norm":
+            info["prior"] = {"dist": "norm", "loc": float(mean), "scale": sigma}
+        else:
+            priors[f"{name}_prior"] = (
+                f"lambda {name}: -0.5 * (({name} - {mean:.12g}) / {sigma}) ** 2"
+            )
+        self.info["prior"] = priors
 
     def frozen(self) -> "CobayaFile":
         """This run as Umiltà et al. would make it: no refit, a diagonal covariance, and nuisance
@@ -104,16 +168,9 @@ class CobayaFile:
             twin.info |= {block: kept} if kept else {}
         if twin.sampler == "mcmc":
             twin.info["sampler"]["mcmc"].pop("blocking", None)
-        twin.refit, twin.root = None, self._folder / "chains_frozen" / "run"
-        twin._connect()
+        twin.refit = None
+        twin.connect(self._folder, "chains_frozen")
         return twin
-
-    def _absolute(self, value: str) -> str:
-        """A path beside the cobaya file or, as cobaya has it, in the working directory."""
-        for path in (self.path.parent / value, Path(value)):
-            if path.exists() and value != "auto":
-                return str(path.resolve())
-        return value
 
     @property
     def sampler(self) -> str:
@@ -163,6 +220,21 @@ class CobayaFile:
             )
             likelihood = model.likelihood[self.targets[0]]
             return likelihood.observed(), likelihood.prediction(**model.provider.params)
+
+
+def _with_absolute_paths(options: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A path is in `folder` or else, as cobaya has it, in the working directory."""
+    options = dict(options)
+    for key in _PATHS:
+        value = options.get(key)
+        if (
+            isinstance(value, str)
+            and value != "auto"
+            and (key != "model" or value.endswith(".npz"))
+        ):
+            found = (path for path in (folder / value, Path(value)) if path.exists())
+            options[key] = next((str(path.resolve()) for path in found), value)
+    return options
 
 
 def _functions(entry: Any) -> str:

@@ -93,11 +93,20 @@ class Sacc(FileSection):
     unit: Unit = "uK2"
 
 
+class ForegroundMaps(FileSection):
+    unit: str | None = None
+
+
 class Simulation(Section):
-    frequencies: list[int] = [100, 143, 217, 353, 545]
-    fsky: float = 0.5
-    splits: int = Field(2, ge=1)
-    seed: int = Field(0, ge=0)
+    sky: str = "planck"
+    instrument: str | list[dict[str, Any]] = "planck"
+    frequencies: list[int] | None = None
+    foregrounds: ForegroundMaps | None = None
+    fsky: float = Field(default=0.5, gt=0, le=1)
+    mask: MaskBlock | None = None
+    nside: int | None = None
+    splits: int = Field(default=2, ge=1)
+    seed: int = Field(default=0, ge=0)
     decorrelated: bool = True
     cosmology: dict[str, float] = {}
 

@@ -4,35 +4,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..cosmology.boltzmann import run_camb
-from ..cosmology.references import SIMULATION, Reference, truth
 from ..data.beams import gaussian_beam, read_beam
 from ..data.channel import Bandpass, Channel
 from ..data.cl_tables import pair_file, read_cl_tables, spectrum_files
 from ..data.errors import InputError, blame
 from ..data.files import locate
 from ..data.progress import Reporter
-from ..data.spectra import PairRanges, Spectra, presence
+from ..data.spectra import PairRanges, Spectra, parse_fields, presence
 from ..data.tables import read_table
-from ..simulation.instruments import PLANCK_HFI
-from ..simulation.matrices import draw_spectra
-from ..simulation.planck_sky import FREQUENCIES, foregrounds
-from ..simulation.skies import mean_dl
-from .schema import BeamFile, BinsSection, ChannelSection, Data, Sacc, Simulation, Tables
+from .schema import BeamFile, BinsSection, ChannelSection, Data, Sacc, Tables
 
 if TYPE_CHECKING:
     from ..maps.survey import Survey
-
-
-class Truth(NamedTuple):
-    """A simulation's parameters, and its CMB spectrum as D_l from l = 0."""
-
-    parameters: Reference
-    dl: np.ndarray
+    from .simulator import Simulator, Truth
 
 
 @dataclass(frozen=True)
@@ -73,6 +61,8 @@ class Source:
         ]
         if self.data.has_maps:
             files += self.survey.paths()
+        if self.data.simulation:
+            files += self.simulator.paths()
         if self.data.sacc:
             files.append(self._sacc_file(self.data.sacc))
         if tables := self.data.tables:
@@ -89,14 +79,26 @@ class Source:
 
         return read_survey(self.data, self.folder, self._bandpass)
 
-    def load(self, reporter: Reporter) -> tuple[Spectra, Truth | None]:
+    @cached_property
+    def simulator(self) -> "Simulator":
+        from .simulator import Simulator
+
+        assert self.data.simulation
+        return Simulator(self.data.simulation, self.bins.build(), self.fields, self.folder, {})
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return parse_fields(self.data.fields)
+
+    def load(self, reporter: Reporter) -> "tuple[Spectra, Truth | None]":
         if self.data.has_maps:
             from ..maps.spectra import map_spectra
 
             bins = self.bins.build()
             return map_spectra(self.survey, bins, pairs=self._pairs, reporter=reporter), None
         if self.data.simulation:
-            spectra, known = self._simulate(self.data.simulation)
+            known, rng = self.simulator.truth(), np.random.default_rng(self.data.simulation.seed)
+            spectra = self.simulator.spectra(known, rng, reporter)
             return self._restrict(spectra), known
         if self.data.tables:
             return self._read_tables(self.data.tables), None
@@ -191,28 +193,7 @@ class Source:
             spectra = spectra.select([section.name for section in sections])
             pairs = zip(sections, spectra.channels, strict=True)
             spectra = replace(spectra, channels=tuple(self._channel(*pair) for pair in pairs))
-        present = spectra.present & presence(spectra.channels, spectra.bins, self._pairs)
-        return replace(spectra, present=present).cut()
-
-    def _simulate(self, simulation: Simulation) -> tuple[Spectra, Truth]:
-        bins, frequencies = self.bins.build(), simulation.frequencies
-        if not set(frequencies) <= set(FREQUENCIES) or bins.lmax[-1] > 4000:
-            raise InputError(
-                f"simulation: the sky has the `frequencies` {FREQUENCIES}, up to l = 4000."
-            )
-        inputs = SIMULATION | simulation.cosmology
-        if "cosmomc_theta" in inputs:
-            del inputs["H0"]
-        lmax = max(int(bins.lmax[-1]), 2500)  # lensing brings power from smaller scales
-        with blame("simulation.cosmology"):
-            cmb = run_camb({"lens_potential_accuracy": 1, **inputs}, lmax)
-        sky = mean_dl(foregrounds(frequencies, lmax, decorrelated=simulation.decorrelated).values())
-        spectra = draw_spectra(
-            sky + cmb.dl[:, None, None],
-            [PLANCK_HFI[FREQUENCIES.index(frequency)] for frequency in frequencies],
-            bins,
-            fsky=simulation.fsky,
-            splits=simulation.splits,
-            rng=np.random.default_rng(simulation.seed),
+        present = spectra.present & presence(
+            spectra.channels, spectra.bins, self._pairs, spectra.fields
         )
-        return spectra, Truth(truth(inputs, cmb.derived), cmb.dl)
+        return replace(spectra, present=present).cut()

@@ -1,14 +1,13 @@
 """The stages of an analysis. Each runs only if its inputs or its files have changed."""
 
 import warnings
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-import numpy as np
-
 from ..data.errors import InputError, blame
-from ..data.files import PathLike, atomic, fingerprint, locate
+from ..data.files import PathLike, fingerprint, locate
 from ..data.progress import Reporter
 from ..data.spectra import Spectra
 from ..data.yaml_file import read_yaml, validate
@@ -88,6 +87,26 @@ class Analysis:
         with blame(self.path):
             return self.source.load(self.reporter)[0]
 
+    def simulate(self, nside: int | None) -> None:
+        """Write the maps of the file's `simulation`, and an analysis file for them."""
+        with blame(self.path):
+            if not (block := self.file.data.simulation):
+                raise InputError("it has no `simulation` under `data`. Add one.")
+            if not (nside := nside or block.nside):
+                raise InputError("give the simulation an `nside`, or add --nside.")
+            simulator = replace(
+                self.source.simulator, block=block.model_copy(update={"nside": nside})
+            )
+        if (taken := self.output / "analysis.yaml").exists():
+            raise InputError(f"{taken}: a simulation is here already. Choose another -o.")
+        rest = self.file.model_dump(include={"bins", "label"}, exclude_none=True)
+        rest |= {"model": model_block(self.model)} if self.file.model else {}
+        if self.file.cobaya:
+            rest["cobaya"] = str((self.path.parent / self.file.cobaya).resolve())
+        with exclusive(self.output), blame(self.path):
+            simulator.write_maps(self.output, rest, self.reporter)
+        self.reporter.say(f"The maps are in {self.output}. To analyse them, run {taken}")
+
     def _spectra(self, inputs: str) -> Spectra | None:
         if self.ledger.is_current("spectra", inputs):
             self.reporter.say("Spectra: unchanged")
@@ -104,14 +123,7 @@ class Analysis:
             )
         self.ledger.withdraw("spectra")
         spectra.save(self.output / "spectra.fits")
-        files = ["spectra.fits"]
-        if truth:
-            truth.parameters.save(self.output / "truth.yaml")
-            with atomic(self.output / "truth.txt") as scratch:
-                np.savetxt(
-                    scratch, np.c_[: truth.dl.size, truth.dl], fmt=("%d", "%.9g"), header="l TT"
-                )
-            files += ["truth.yaml", "truth.txt"]
+        files = ["spectra.fits", *(truth.save(self.output) if truth else [])]
         self.ledger.record("spectra", inputs, files, numbers=spectra.fingerprint())
         self.reporter.progress("Making the spectra", 1, 1)
         self.reporter.say(f"Spectra: {spectra.describe()}")
@@ -182,7 +194,11 @@ class Analysis:
         from ..report.fit_report import write_fit_report
 
         save_fit(result, self.output / "fit.npz")
-        truth = np.loadtxt(self.output / "truth.txt")[:, 1] if self.file.data.simulation else None
+        truth = None
+        if self.file.data.simulation:
+            from .simulator import read_truth
+
+            truth = read_truth(self.output)
         return ["fit.npz", *write_fit_report(result, self.output, truth, simulated)]
 
     def _chains(self, cobaya: "CobayaFile", title: str = "Chains") -> None:

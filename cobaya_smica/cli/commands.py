@@ -75,6 +75,39 @@ def fit(analysis: AnalysisPath, output: Output = None, data_dir: DataDir = None)
 
 
 @app.command()
+def simulate(
+    analysis: AnalysisPath,
+    output: Output = None,
+    nside: Annotated[int | None, typer.Option(help="In place of the simulation's own.")] = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Write the maps of an analysis file's simulation, and an analysis file for them."""
+    from ..analysis.stages import Analysis
+
+    with Terminal() as terminal:
+        folder = output or Path(f"{analysis.stem}_maps")
+        Analysis(analysis, folder, data_dir=data_dir, reporter=terminal).simulate(nside)
+
+
+@app.command()
+def campaign(
+    file: Annotated[Path, typer.Argument(metavar="CAMPAIGN.yaml", help="The campaign file.")],
+    output: Output = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Local processes. By default, one for each core.")
+    ] = None,
+) -> None:
+    """Analyse many simulated skies, and measure bias and coverage. It resumes if it is stopped."""
+    from ..campaign.runner import run_campaign
+
+    folder = output or Path(f"{file.stem}_output")
+    with Terminal() as terminal:
+        if summary := run_campaign(file, folder, workers=workers, reporter=terminal):
+            summary.show(terminal)
+            terminal.say(f"The results are in {folder}")
+
+
+@app.command()
 def dimension(analysis: AnalysisPath, data_dir: DataDir = None) -> None:
     """Suggest how many foreground dimensions the data of an analysis need."""
     from ..analysis.stages import Analysis

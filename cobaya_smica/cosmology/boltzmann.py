@@ -15,10 +15,15 @@ class NoSolution(InputError):
 
 
 class Cosmology(NamedTuple):
-    """The lensed TT spectrum, as D_l in µK² from l = 0, and the `DERIVED` parameters."""
+    """The lensed spectra, as D_l in µK² from l = 0, and the `DERIVED` parameters. `dl` is TT."""
 
     dl: np.ndarray
     derived: dict[str, float]
+    polarisation: Mapping[str, np.ndarray] = {}
+
+    @property
+    def spectra(self) -> dict[str, np.ndarray]:
+        return {"TT": self.dl, **self.polarisation}
 
 
 def run_camb(arguments: Mapping[str, Any], lmax: int, *, sigma8: bool = True) -> Cosmology:
@@ -48,8 +53,9 @@ def run_camb(arguments: Mapping[str, Any], lmax: int, *, sigma8: bool = True) ->
         "YHe": params.YHe,
         "omegal": results.omega_de,
     }
-    dl = results.get_total_cls(lmax - 1)[:, 0] * 2.7255e6**2
-    return Cosmology(dl, {name: float(value) for name, value in derived.items()})
+    tt, ee, bb, te = results.get_total_cls(lmax - 1).T * 2.7255e6**2
+    derived = {name: float(value) for name, value in derived.items()}
+    return Cosmology(tt, derived, {"TE": te, "EE": ee, "BB": bb})
 
 
 def camb_defaults() -> dict[str, Any]:

@@ -107,7 +107,7 @@ class Emulator(Theory):
         low, high = self._hubble_range
         if result is None or not ("H0" in point or low <= result.derived["H0"] <= high):
             return False
-        state["dl"], state["cosmology"] = result
+        state["dl"], state["cosmology"] = result.dl, result.derived
         result.derived.update(point)
         if want_derived:
             state["derived"] = {p: result.derived[name] for p, name in self._outputs.items()}

@@ -1,13 +1,14 @@
 """The Gaussian approximation of a cobaya model's posterior, for proposals and quick answers."""
 
 import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..data.errors import FitError
+from ..data.errors import FitError, InputError, suggest
 
 _STEP = 0.1  # of a parameter's proposal width, for derivatives
 _CLOSE = 1e-3  # in chi²
@@ -95,26 +96,51 @@ def fisher(model: Any) -> Laplace:
     return Laplace(posterior.names, posterior.start, posterior.covariance(curvature))
 
 
-def best_fit(model: Any) -> Laplace:
+def best_fit(
+    model: Any, *, fixed: Mapping[str, float] = {}, start: np.ndarray | None = None
+) -> Laplace:
     """The posterior's peak and the covariance there, by Gauss-Newton steps within the priors."""
     from scipy.optimize import lsq_linear
 
     posterior = _Posterior(model)
-    point = posterior.start
+    for name in set(fixed) - set(posterior.names):
+        raise InputError(f"`{name}` is not sampled. {suggest(name, posterior.names)}")
+    point = posterior.start if start is None else start
+    point = np.array([fixed.get(name, x) for name, x in zip(posterior.names, point, strict=True)])
+    free = np.array([name not in fixed for name in posterior.names])
     for _ in range(30):
         cost, gradient, curvature = posterior.expand(point)
         covariance = posterior.covariance(curvature)
         sigma = np.sqrt(np.diag(covariance))
-        root = np.linalg.cholesky(np.linalg.inv(covariance / np.outer(sigma, sigma)))
+        root = np.linalg.cholesky(np.linalg.inv(covariance / np.outer(sigma, sigma))[free][:, free])
         room = ((posterior.low - point) / sigma + 1e-9, (posterior.high - point) / sigma - 1e-9)
-        target = np.linalg.solve(root, gradient * sigma)
-        step = sigma * lsq_linear(root.T, target, bounds=room, method="bvls").x
+        target, step = np.linalg.solve(root, (gradient * sigma)[free]), np.zeros(free.size)
+        if free.any():
+            bounds = tuple(side[free] for side in room)
+            step[free] = sigma[free] * lsq_linear(root.T, target, bounds=bounds, method="bvls").x
         while (fall := cost + 2 * model.logpost(point + step)) < 0 and step @ gradient > _CLOSE:
             step /= 2
         point = point + step * (fall > 0)
         if fall < _CLOSE:  # the derivatives' own errors are all that is left
             return Laplace(posterior.names, point, covariance)
     raise FitError("the search for the best fit did not converge. Check the parameters' `ref`.")
+
+
+def derived_estimates(model: Any, best: Laplace, names: Sequence[str]) -> dict[str, tuple]:
+    """The value and the linear error of each of these derived parameters that the model has."""
+    known = list(model.parameterization.derived_params())
+    if not (names := [name for name in names if name in known]):
+        return {}
+    steps = 0.01 * np.sqrt(np.diag(best.covariance))
+    steps *= np.where(best.point + steps < model.prior.bounds()[:, 1], 1, -1)
+    centre, *moved = (
+        np.array(model.logposterior(best.point + step).derived)[[known.index(n) for n in names]]
+        for step in (0, *np.diag(steps))
+    )
+    slopes = (moved - centre).T / steps
+    sigma = np.sqrt(np.einsum("ai,ij,aj->a", slopes, best.covariance, slopes))
+    rows = zip(names, centre.tolist(), sigma.tolist(), strict=True)
+    return {name: (value, error) for name, value, error in rows if error}
 
 
 def offer_fisher_proposal(model: Any) -> None:

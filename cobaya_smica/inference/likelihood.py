@@ -41,7 +41,8 @@ def _load(options: Mapping[str, Any]) -> tuple[BandPowers | None, str]:
     bandpowers, parts = None, []
     if (source := options["bandpowers"]) is not None:
         with blame(source):
-            bandpowers = BandPowers.load(source).cut(options["lmin"], options["lmax"])
+            bandpowers = source if isinstance(source, BandPowers) else BandPowers.load(source)
+            bandpowers = bandpowers.cut(options["lmin"], options["lmax"])
             bandpowers.whitener(options["covariance"])
         parts.append(bandpowers.fingerprint())
     if (template := options["template"]) is not None:
@@ -57,7 +58,7 @@ class SmicaLikelihood(Likelihood):
     The theory's spectrum and the nuisance terms are compared with them through their windows.
     """
 
-    bandpowers: str | None
+    bandpowers: str | BandPowers | None
     covariance: str
     lmin: int | None
     lmax: int | None

@@ -13,6 +13,7 @@ from ..data.bandpowers import BandPowers
 from ..data.errors import FitError, InputError
 from ..data.files import fingerprint
 from ..data.spectra import Spectra
+from ..fitting.model import Model
 from ..fitting.procedure import fit_problem, prepare
 from ..fitting.refit import Refit, Refitted
 from ..fitting.shaped import FreeMatrix
@@ -51,8 +52,10 @@ def _prepare(options: Mapping[str, Any]) -> tuple[Refit, str]:
     saved = load_fit(block) if isinstance(block, str) and block.endswith(".npz") else None
     if source is None and saved is None:
         raise InputError("give `spectra`: the spectra.fits of a run, or example:planck_sim.")
-    spectra = saved.spectra if saved and source is None else Spectra.load(source)
-    model = replace(saved.model if saved else read_model(block), criterion="gaussian")
+    spectra = saved.spectra if saved and source is None else source
+    spectra = spectra if isinstance(spectra, Spectra) else Spectra.load(spectra)
+    model = saved.model if saved else block if isinstance(block, Model) else read_model(block)
+    model = replace(model, criterion="gaussian")
     digest = fingerprint(spectra.fingerprint(), model_block(model), *model_files(model))
     patterns = names_in(options["sample"], "sample")
     if (key := json.dumps([digest, patterns])) not in _prepared:  # cobaya asks more than once
@@ -93,8 +96,8 @@ class SmicaRefit(Theory):
     It gives SmicaLikelihood the CMB's band powers, their covariance and the fit's own chi².
     """
 
-    spectra: str | None
-    model: dict | str | None
+    spectra: str | Spectra | None
+    model: dict | str | Model | None
     sample: list[str] | None
     max_failures: float
     fingerprint: str | None

@@ -106,10 +106,10 @@ def cross_spectra(fields: Sequence[np.ndarray]) -> np.ndarray:
     def fill(some: slice) -> None:
         first = some.start * (some.start + 1)
         # Sums of squares in double precision, for channels that differ by a part in 10⁴.
-        block = np.zeros((len(fields), some.stop * (some.stop + 1) - first))
+        block = np.empty((len(fields), some.stop * (some.stop + 1) - first))
         for row, field in zip(block, fields, strict=True):
             part = field[first : first + row.size]
-            row[: part.size] = part
+            row[: part.size], row[part.size :] = part, 0
         for ell in range(some.start, some.stop):
             modes = block[:, ell * (ell + 1) - first :][:, : 2 * ell + 2]
             np.matmul(modes, modes.T, out=cl[ell])

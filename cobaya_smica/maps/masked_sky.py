@@ -38,7 +38,7 @@ class MaskedSky:
     def _sample(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """An even sample of kept pixels, a monopole and a dipole there, and their estimator."""
         size = self.weights.size
-        stride = max(1, np.count_nonzero(self.weights[::101]) * 101 // _SAMPLE) | 1
+        stride = (int(np.count_nonzero(self.weights[::101])) * 101 // _SAMPLE) | 1
         pixels = np.arange(0, size, stride)
         pixels = pixels[self.weights[pixels] > 0]
         basis = np.vstack([np.ones(pixels.size), self._directions[:, pixels]])

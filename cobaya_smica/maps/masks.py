@@ -89,22 +89,19 @@ class Mask:
         assert isinstance(self.file, tuple)
         return self.file
 
-    def paths(self) -> list[Path]:
-        return [locate(name) for name in (*self._names, self.catalogue) if name]
-
     def headers(self) -> list[MapFile]:
         return [MapFile.open(name, self.extension) for name in self._names]
 
     def weights(self, nside: int, frame: str | None = None) -> np.ndarray:
         """The mask as a RING map. `frame` is that of the maps, which is Galactic by default."""
-        weights = np.ones(12 * nside**2, np.float32)
-        sharp = True
+        weights, sharp = None, True
         for file in self.headers():
             for column in self._columns(file):
                 with blame(file.path):
                     own = checked(file.read(column))
-                sharp &= bool(np.all((own == 0) | (own == 1)))
-                weights *= regrade(own, nside)
+                sharp = sharp and bool(self.apodise and np.all((own == 0) | (own == 1)))
+                weights = _times(weights, regrade(own, nside))
+        weights = np.ones(12 * nside**2, np.float32) if weights is None else weights
         if self.catalogue:
             _drill(weights, *read_catalogue(self.catalogue, frame, self.radius))
         if self.latitude is not None:
@@ -173,6 +170,11 @@ def factors(mask: MaskLike) -> list[Mask | np.ndarray]:
     return [m if isinstance(m, Mask | np.ndarray) else Mask(file=Path(m)) for m in items]  # type: ignore[arg-type]
 
 
+def mask_paths(masks: Sequence[Mask | np.ndarray]) -> list[Path]:
+    names = (name for m in masks if isinstance(m, Mask) for name in (*m._names, m.catalogue))
+    return [locate(name) for name in names if name]
+
+
 def make_mask(mask: MaskLike, nside: int, frame: str | None = None) -> np.ndarray:
     """The RING weights of a `Mask`, a file, an array, or the product of a list of them."""
     weights = None
@@ -182,8 +184,12 @@ def make_mask(mask: MaskLike, nside: int, frame: str | None = None) -> np.ndarra
         else:
             with blame("the mask"):
                 own = regrade(checked(np.array(part, dtype=np.float32).ravel()), nside)
-        weights = own if weights is None else np.multiply(weights, own, out=own)
+        weights = _times(weights, own)
     return np.ones(12 * nside**2, np.float32) if weights is None else weights
+
+
+def _times(product: np.ndarray | None, factor: np.ndarray) -> np.ndarray:
+    return factor if product is None else np.multiply(product, factor, out=product)
 
 
 def checked(weights: np.ndarray) -> np.ndarray:

@@ -32,16 +32,16 @@ def check_nside(nside: int) -> int:
 
 
 def in_chunks(work: Callable[[slice], T], size: int, chunk: int = CHUNK) -> list[T]:
-    """Do array work on slices of `size` items, in as many threads as the transforms use."""
+    """Do array work on slices of `size` items, in as many threads as the transforms use.
+
+    The results are in no set order.
+    """
     slices = [slice(first, min(first + chunk, size)) for first in range(0, size, chunk)]
     if len(slices) < 2:
         return list(map(work, slices))
     threads = thread_pool_size()
-    share = -(-len(slices) // threads)
     with ThreadPoolExecutor(threads) as pool:
-        parts = pool.map(
-            lambda i: list(map(work, slices[i : i + share])), range(0, len(slices), share)
-        )
+        parts = pool.map(lambda first: list(map(work, slices[first::threads])), range(threads))
         return [result for part in parts for result in part]
 
 

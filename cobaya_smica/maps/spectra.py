@@ -91,6 +91,6 @@ def _trimmed(window: np.ndarray, cells: Cells, name: str) -> csr_array:
     ell = np.maximum(np.arange(window.shape[1]), 1.0)
     keep = np.zeros((cells.below(ell.size), len(window)), dtype=bool)
     for shape in (fiducial(name[0] * 2, ell.size), ell**-1, ell**2):
-        response = np.abs(cells.sum(window.T * shape[:, None]))
+        response = np.abs(np.add.reduceat(window * shape, cells.edges[: len(keep)], axis=1).T)
         keep |= response > _NEGLIGIBLE * response.sum(axis=0)
     return csr_array(window * keep.repeat(np.diff(cells.edges)[: len(keep)], axis=0).T)

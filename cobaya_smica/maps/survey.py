@@ -17,7 +17,7 @@ from ..data.spectra import check_layout, parse_fields
 from ..data.units import map_unit_factor
 from .healpix_file import MapFile, frame_name, missing_as_nan
 from .masked_sky import MaskedSky
-from .masks import Mask, MaskLike, factors
+from .masks import Mask, MaskLike, factors, mask_paths
 from .pixels import nside_of
 
 MapLike = PathLike | np.ndarray
@@ -263,7 +263,7 @@ class Survey:
     def paths(self) -> list[Path]:
         """The files of the maps and the masks."""
         maps = [s.path for c in self.channels for s in c.sources if isinstance(s, MapFile)]
-        return maps + [path for mask in self._masks() for path in mask.paths()]
+        return maps + mask_paths(self._masks())
 
     def transfer(self, index: int, lmax: int, reach: int, spin: int) -> np.ndarray:
         """A channel's beam times its pixel window below `reach`, for an analysis below `lmax`."""

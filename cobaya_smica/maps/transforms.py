@@ -53,7 +53,7 @@ class Transforms:
             survey.transfer(index, lmax, lmax, spin)  # any refusal comes before the work
         self._note_units()
         widest = int((self.bins.lmax - self.bins.lmin).max())
-        self._most = max(self.lmax) * 3 // 2 + (NEAR_GUARDS + 1) * widest
+        self._most = _farthest(max(self.lmax)) + (NEAR_GUARDS + 1) * widest
         self.cells = Cells.around(self.bins, self._most)
         self.rows: dict[tuple[int, int], Row] = {}
         self._masks: list[np.ndarray] = []
@@ -83,7 +83,7 @@ class Transforms:
         edges, lmax, nside = self.cells.edges, self.lmax[index], self.survey.channels[index].nside
         edges = edges[edges <= 4 * nside + 1]
         near = edges[min(self.cells.below(lmax) + NEAR_GUARDS, edges.size - 1)]
-        wanted = min(lmax + guard, 3 * nside, lmax * 3 // 2)
+        wanted = min(lmax + guard, 3 * nside, _farthest(lmax))
         return int(near), int(max(near, edges[edges <= wanted][-1]))
 
     def _transform(self, group: Group, first_mask: int, weights: np.ndarray) -> None:
@@ -104,10 +104,8 @@ class Transforms:
             self._masks.append(harmonics.by_multipole(sky.coefficients(reach)))
             guard = _spread(self._masks[-1])
             for index in channels:
-                near, top = self.ends(index, guard)
-                transfer = survey.transfer(index, self.lmax[index], near, spin)
-                # Far beyond the bins, the maps hold noise and sources: flat C_l, with no beam.
-                transfer = np.append(transfer, transfer[-1] * np.arange(near, top) / near)
+                top = self.ends(index, guard)[1]
+                transfer = survey.transfer(index, self.lmax[index], top, spin)
                 fields: dict[str, list[np.ndarray]] = {name: [] for name in ("EB" if spin else "T")}
                 for split in range(survey.splits):
                     alm = survey.coefficients(index, split, spin, sky, top, purify=self.pure)
@@ -157,6 +155,11 @@ class Transforms:
             )
             raise InputError(f"{second}: it is a copy of {first}. In `maps`, give distinct ones.")
         return masked.reshape(-1, len(rows), splits, len(rows), splits), rows
+
+
+def _farthest(lmax: int) -> int:
+    """The end of the guards, however sharp the mask is."""
+    return lmax + max(lmax // 2, 500)
 
 
 def _spread(mask: np.ndarray) -> int:

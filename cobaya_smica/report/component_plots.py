@@ -10,9 +10,9 @@ from ..data.bins import Bins
 from ..data.channel import Channel
 from ..fitting.derived import Estimate, Spectrum
 from ..fitting.result import Fit
-from .csv_file import write_csv
 from .spectrum_plots import ELL
 from .style import GREY, colour, plain, save, style
+from .tables import write_csv
 
 _POINTS = 20
 

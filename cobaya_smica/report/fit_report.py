@@ -19,7 +19,7 @@ from .shifts import plus_minus
 def write_fit_report(
     fit: Fit,
     folder: Path,
-    truth: np.ndarray | None = None,
+    truth: Mapping[str, np.ndarray] | None = None,
     simulated: Mapping[str, MismatchBands] | None = None,
 ) -> list[str]:
     """Write tables and figures, and return their names. `truth` is a simulation's CMB D_l."""

@@ -11,9 +11,9 @@ from matplotlib.patches import Ellipse
 
 from ..maps.correlation import Correlation
 from ..maps.pixels import nside_of
-from .csv_file import write_csv
 from .spectrum_plots import ELL
 from .style import GREY, colour, plain, save, style
+from .tables import write_csv
 
 _WIDTH = 1300  # pixels of the image
 

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, fields
 from math import floor, log10
@@ -13,7 +12,7 @@ from ..data.errors import InputError
 from ..data.files import write_text
 from ..data.progress import Reporter
 from .chains import CONVERGED, DERIVED, Run
-from .csv_file import csv_text
+from .tables import csv_text, latex_text, markdown_table, markdown_text
 
 
 @dataclass(frozen=True)
@@ -122,20 +121,19 @@ class ShiftTable:
 
     def markdown(self) -> str:
         parts = []
-        for title, (header, *rows) in self.grids(_markdown_text):
-            lines = [header, [":--"] + ["--:"] * (len(header) - 1), *rows]
-            table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-            parts.append(f"**{title}**\n\n{table}\n\nConvergence of {self.notes(_markdown_text)}\n")
+        for title, rows in self.grids(markdown_text):
+            table = markdown_table(rows)
+            parts.append(f"**{title}**\n\n{table}\n\nConvergence of {self.notes(markdown_text)}\n")
         return "\n".join(parts)
 
     def latex(self) -> str:
         parts = []
-        for title, (header, *rows) in self.grids(_latex_text, latex=True):
+        for title, (header, *rows) in self.grids(latex_text, latex=True):
             body = [" & ".join(row) + r" \\" for row in (header, *rows)]
             lines = [
                 r"\begin{table}",
                 r"\centering",
-                rf"\caption{{{title}. Convergence of {self.notes(_latex_text)}}}",
+                rf"\caption{{{title}. Convergence of {self.notes(latex_text)}}}",
                 rf"\begin{{tabular}}{{l{'c' * (len(header) - 1)}}}",
                 *(r"\hline", body[0], r"\hline", *body[1:], r"\hline"),
                 r"\end{tabular}",
@@ -150,26 +148,3 @@ class ShiftTable:
         for suffix, text in texts.items():
             write_text(f"{stem}.{suffix}", text)
         return [f"{stem.name}.{suffix}" for suffix in texts]
-
-
-def _markdown_text(text: str) -> str:
-    return re.sub(r"([\\`*_|<>\[\]$&~])", r"\\\1", " ".join(text.split()))
-
-
-_LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "|": r"\textbar{}",
-    "<": "$<$",
-    ">": "$>$",
-    "≥": r"$\geq$",
-    "≤": r"$\leq$",
-    "ℓ": r"$\ell$",
-    "Λ": r"$\Lambda$",
-    "τ": r"$\tau$",
-}
-
-
-def _latex_text(text: str) -> str:
-    return " ".join(text.split()).translate(str.maketrans(_LATEX))

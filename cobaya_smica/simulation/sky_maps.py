@@ -25,7 +25,7 @@ def draw_maps(
     fields: Sequence[str] = "T",
 ) -> Iterator[list[np.ndarray]]:
     """Each detector's splits in turn, as ``[Stokes parameter, pixel]`` in µK and Galactic RING."""
-    drawn = "T" * ("T" in fields) + "EB" * (set(fields) != {"T"})
+    drawn = drawn_fields(fields)
     realisations = [part.draw(drawn, nside, rng) for part in _merged(emissions)]
     pixel = 60 * np.degrees(np.sqrt(np.pi / 3) / nside)  # arcmin
     pole = unit_vectors(np.array(96.38), np.array(29.81), None, None).astype(np.float32)
@@ -41,6 +41,11 @@ def draw_maps(
         if detector.depth != 1:
             sigma = sigma * np.sqrt(detector.variance(pole @ directions(nside)))
         yield [sky + sigma * rng.standard_normal(sky.shape, np.float32) for _ in range(splits)]
+
+
+def drawn_fields(fields: Sequence[str]) -> str:
+    """The fields that maps must hold: Q and U have both E and B."""
+    return "T" * ("T" in fields) + "EB" * (set(fields) != {"T"})
 
 
 def _merged(emissions: Iterable[Emission]) -> list[Emission]:

@@ -1,0 +1,60 @@
+"""Band powers from simulated maps, under a real mask and under three unequal ones.
+
+The sky is SET1, and the model the default one.
+
+python benchmarks/map_pulls.py MASK.fits [SKIES NSIDE LMAX]
+"""
+
+import sys
+
+from common import CMB, np, smica
+
+from cobaya_smica.simulation import emissions, sky_maps
+from cobaya_smica.simulation.instruments import INSTRUMENTS
+from cobaya_smica.simulation.skies import SKIES
+
+DETECTORS = INSTRUMENTS["planck"]
+
+
+def masks(path, nside):
+    binary, soft = (smica.make_mask(smica.Mask(file=path, apodise=a), nside) for a in (None, 0.5))
+    cuts = [soft * smica.make_mask(smica.Mask(latitude=b, apodise=4), nside) for b in (10, 25, 35)]
+    return {
+        "the mask as it is": [binary] * 5,
+        "apodised by 0.5°": [soft] * 5,
+        "three unequal masks": [*cuts, cuts[2], cuts[2]],
+    }
+
+
+def main(path, skies=40, nside=512, lmax=1000):
+    cases, bins = masks(path, nside), smica.Bins.linear(100, lmax, 15)
+    cmb = CMB[: 3 * nside]
+    foregrounds = SKIES["set1"]([d.frequency for d in DETECTORS], cmb.size, 0.5)
+    parts = [emissions.coherent(np.ones(5), {"TT": cmb}), *foregrounds.values()]
+    results = {case: [] for case in cases}
+    for seed in range(skies):
+        rng = np.random.default_rng(seed)
+        maps = list(sky_maps.draw_maps(parts, DETECTORS, nside, splits=2, rng=rng))
+        for case, weights in cases.items():
+            channels = [
+                smica.MapChannel(d.name, d.frequency, splits, fwhm=d.fwhm, mask=mask)
+                for d, splits, mask in zip(DETECTORS, maps, weights, strict=True)
+            ]
+            fit = smica.fit(smica.map_spectra(smica.Survey(channels), bins))
+            bands = fit.bandpowers
+            pulls = (bands.dl - bands.binned(cmb)) / bands.sigma
+            results[case].append((pulls, np.full(pulls.size, fit.chi2 / fit.dof)))
+    print(
+        "| masks | mean pull | scatter over error | by quarter of the bins | chi² / dof |\n|---|--:|--:|--:|--:|"
+    )
+    for case, rows in results.items():
+        pulls, chi2 = np.swapaxes(rows, 0, 1)
+        variance, error = pulls.var(axis=0, ddof=1), pulls.mean(axis=1).std() / np.sqrt(skies - 1)
+        quarters = ", ".join(f"{part.mean() ** 0.5:.2f}" for part in np.array_split(variance, 4))
+        print(
+            f"| {case} | {pulls.mean():+.2f} ± {error:.2f} | {variance.mean() ** 0.5:.2f} | {quarters} | {chi2.mean():.2f} |"
+        )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], *map(int, sys.argv[2:]))

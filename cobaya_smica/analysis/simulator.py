@@ -1,0 +1,211 @@
+"""Simulated data, from the `simulation` block of an analysis or a campaign."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import yaml
+
+from ..cosmology.boltzmann import run_camb
+from ..cosmology.references import SIMULATION, Reference, truth
+from ..data.bins import Bins
+from ..data.errors import InputError, blame, suggest
+from ..data.files import atomic, write_text
+from ..data.progress import Reporter
+from ..data.spectra import Spectra, check_layout
+from ..data.yaml_file import validate
+from ..maps.healpix_file import write_map
+from ..maps.masks import MaskLike, effective_fsky, factors, make_mask, mask_paths
+from ..maps.pixels import check_nside
+from ..maps.spectra import map_spectra
+from ..maps.survey import MapChannel, Survey
+from ..simulation.emissions import Emission, coherent
+from ..simulation.instruments import INSTRUMENTS, PLANCK_HFI, Detector
+from ..simulation.matrices import draw_spectra
+from ..simulation.skies import SKIES, mean_dl
+from ..simulation.sky_maps import draw_maps, drawn_fields, latitude_mask
+from ..simulation.templates import Template
+from .map_source import read_masks
+from .schema import Simulation
+
+MAX_LMAX = 10_000
+
+
+class Truth(NamedTuple):
+    """A simulation's parameters, and its CMB spectra as D_l from l = 0."""
+
+    parameters: Reference
+    spectra: Mapping[str, np.ndarray]
+
+    def save(self, folder: Path) -> list[str]:
+        self.parameters.save(folder / "truth.yaml")
+        columns = np.column_stack([np.arange(self.spectra["TT"].size), *self.spectra.values()])
+        with atomic(folder / "truth.txt") as scratch:
+            np.savetxt(scratch, columns, fmt="%.9g", header=" ".join(["l", *self.spectra]))
+        return ["truth.yaml", "truth.txt"]
+
+
+def read_truth(folder: Path) -> dict[str, np.ndarray]:
+    """The spectra that `Truth.save` wrote."""
+    table = np.genfromtxt(folder / "truth.txt", names=True)
+    return {name: table[name] for name in table.dtype.names or () if name != "l"}
+
+
+@dataclass(frozen=True, eq=False)
+class Simulator:
+    """Paths are relative to `folder`. `settings` are the inference's arguments of CAMB."""
+
+    block: Simulation
+    bins: Bins
+    fields: Sequence[str]
+    folder: Path
+    settings: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        block = self.block
+        with blame("simulation"):
+            if block.sky not in SKIES:
+                raise InputError(f"there is no `sky` '{block.sky}'. {suggest(block.sky, SKIES)}")
+            if block.mask is not None and "fsky" in block.model_fields_set:
+                raise InputError("give `mask` or `fsky`, not both.")
+            if not block.decorrelated and block.sky != "planck":
+                raise InputError("`decorrelated` applies only to the sky 'planck'. Remove it.")
+            check_layout(self.detectors, block.splits)  # type: ignore[arg-type]
+            needed, sizes = int(self.bins.lmax[-1]), [c.nside for c in self._templates]
+            limit = min([MAX_LMAX, *(3 * check_nside(n) for n in [*sizes, block.nside] if n)])
+            if needed > limit:
+                raise InputError(f"it reaches l = {limit} only. Lower `lmax`, or raise `nside`.")
+
+    @cached_property
+    def detectors(self) -> Sequence[Detector]:
+        given = self.block.instrument
+        if self.block.frequencies is not None:
+            known = {detector.frequency: detector for detector in PLANCK_HFI}
+            if given != "planck" or not set(self.block.frequencies) <= set(known):
+                raise InputError(
+                    f"`frequencies` chooses among Planck's, {list(known)}. For others, list the "
+                    "detectors under `instrument`."
+                )
+            return [known[frequency] for frequency in self.block.frequencies]
+        if not isinstance(given, str):
+            with blame("instrument"):
+                return [validate(Detector, detector) for detector in given]
+        if given not in INSTRUMENTS:
+            raise InputError(f"there is no `instrument` '{given}'. {suggest(given, INSTRUMENTS)}")
+        return INSTRUMENTS[given]
+
+    @property
+    def lmax(self) -> int:
+        return min(3 * self.block.nside, MAX_LMAX) if self.block.nside else int(self.bins.lmax[-1])
+
+    @cached_property
+    def _templates(self) -> list[MapChannel]:
+        if (maps := self.block.foregrounds) is None:
+            return []
+        if "{channel}" not in maps.file:
+            raise InputError("the path of `foregrounds` needs {channel}, for each one's name.")
+        paths = (
+            self.folder / Path(maps.file.replace("{channel}", d.name)).expanduser()
+            for d in self.detectors
+        )
+        return [
+            MapChannel(d.name, d.frequency, [path], fwhm=0, unit=maps.unit)
+            for d, path in zip(self.detectors, paths, strict=True)
+        ]
+
+    @cached_property
+    def _mask(self) -> MaskLike:
+        return read_masks(self.block.mask, self.folder) or latitude_mask(self.block.fsky)
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        return make_mask(self._mask, self.block.nside or 512, "galactic")
+
+    @cached_property
+    def fsky(self) -> float:
+        return self.block.fsky if self.block.mask is None else effective_fsky(self._weights)
+
+    def paths(self) -> list[Path]:
+        return [Path(c.label(0)) for c in self._templates] + mask_paths(factors(self._mask))
+
+    def truth(self) -> Truth:
+        inputs = SIMULATION | self.block.cosmology
+        if "cosmomc_theta" in inputs:
+            del inputs["H0"]
+        with blame("simulation.cosmology"):
+            # Lensing brings power from smaller scales.
+            arguments = {"lens_potential_accuracy": 1, **self.settings, **inputs}
+            cmb = run_camb(arguments, max(self.lmax, 2500))
+        return Truth(truth(inputs, cmb.derived), cmb.spectra)
+
+    @cached_property
+    def foregrounds(self) -> dict[str, Emission]:
+        name = self.block.sky if self.block.decorrelated else "planck_coherent"
+        parts = SKIES[name]([d.frequency for d in self.detectors], self.lmax, self.fsky)
+        if self._templates:
+            parts["maps"] = Template(
+                self._templates, self._mask, drawn_fields(self.fields), self.lmax
+            )
+        return parts
+
+    @cached_property
+    def _foreground_dl(self) -> np.ndarray | float:
+        return mean_dl(self.foregrounds.values(), self.fields)
+
+    def _cmb(self, known: Truth) -> Emission:
+        spectra = {name: dl[: self.lmax] for name, dl in known.spectra.items()}
+        return coherent(np.ones(len(self.detectors)), spectra)
+
+    def maps(self, known: Truth, rng: np.random.Generator) -> Iterator[list[np.ndarray]]:
+        assert self.block.nside
+        parts = [self._cmb(known), *self.foregrounds.values()]
+        options: dict = {"splits": self.block.splits, "rng": rng, "fields": self.fields}
+        return draw_maps(parts, self.detectors, self.block.nside, **options)
+
+    def spectra(self, known: Truth, rng: np.random.Generator, reporter: Reporter) -> Spectra:
+        if self.block.nside:
+            pairs = zip(self.detectors, self.maps(known, rng), strict=True)
+            channels = [MapChannel(d.name, d.frequency, maps, fwhm=d.fwhm) for d, maps in pairs]
+            survey = Survey(channels, mask=self._weights, fields=self.fields, check_units=False)
+            return map_spectra(survey, self.bins, reporter=reporter)
+        sky = mean_dl([self._cmb(known)], self.fields) + self._foreground_dl
+        options: dict = {"splits": self.block.splits, "rng": rng, "fields": self.fields}
+        return draw_spectra(sky, self.detectors, self.bins, fsky=self.fsky, **options)
+
+    def write_maps(self, folder: Path, rest: Mapping[str, Any], reporter: Reporter) -> None:
+        """Write the maps, the mask, the truth, and an analysis file with the keys `rest` too."""
+        known, channels = self.truth(), []
+        drawn = self.maps(known, np.random.default_rng(self.block.seed))
+        names = drawn_fields(self.fields).replace("T", "I").replace("EB", "QU")
+        for index, (detector, splits) in enumerate(zip(self.detectors, drawn, strict=True)):
+            reporter.progress("Simulating", index, len(self.detectors))
+            stem = "".join(c if c.isalnum() else "_" for c in detector.name)
+            files = [f"map{index + 1}_{stem}_split{s + 1}.fits" for s in range(len(splits))]
+            cards = {"FREQ": (detector.frequency, "GHz"), "FWHM": (detector.fwhm, "arcmin")}
+            for file, maps in zip(files, splits, strict=True):
+                columns = {f"{name}_STOKES": m for name, m in zip(names, maps, strict=True)}
+                write_map(
+                    folder / file,
+                    columns,
+                    units=["uK_CMB"] * len(names),
+                    frame="galactic",
+                    cards=cards,
+                )
+            channel = {
+                "name": detector.name,
+                "frequency": detector.frequency,
+                "fwhm": detector.fwhm,
+            }
+            channels.append(channel | {"maps": files})
+        reporter.progress("Simulating", 1, 1)
+        write_map(folder / "mask.fits", {"MASK": self._weights}, units=[""], frame="galactic")
+        known.save(folder)
+        data = {"channels": channels, "mask": "mask.fits", "fields": list(self.fields)}
+        content = {"data": data, **rest, "reference": "truth.yaml"}
+        write_text(
+            folder / "analysis.yaml",
+            yaml.safe_dump(content, sort_keys=False, default_flow_style=None),
+        )

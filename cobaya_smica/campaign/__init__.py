@@ -1,0 +1,1 @@
+"""Many simulated analyses, and the bias and coverage that they show."""

@@ -1,0 +1,119 @@
+"""A campaign file, checked and laid out as cases."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import __version__
+from ..analysis.sampling import CobayaFile
+from ..analysis.schema import Simulation
+from ..analysis.simulator import Simulator
+from ..data.errors import InputError, blame
+from ..data.files import PathLike, fingerprint
+from ..data.spectra import parse_fields
+from ..data.yaml_file import read_yaml, validate
+from ..fitting.model import Model
+from ..modelfile import model_block, read_model
+from ..modelfile.block import model_files
+from .schema import CampaignFile, LikelihoodChoice
+
+
+@dataclass(frozen=True, eq=False)
+class Sky:
+    """One sky at one sky fraction. `key` changes with anything that changes its draws."""
+
+    name: str
+    fraction: str
+    simulator: Simulator
+    key: str
+
+
+class Choice(NamedTuple):
+    cobaya: CobayaFile
+    section: LikelihoodChoice
+    key: str
+
+
+class Case(NamedTuple):
+    """A fit of one sky or, with a `likelihood`, the inference from it."""
+
+    sky: Sky
+    model: str
+    likelihood: str | None
+    name: str
+    key: str
+
+
+class Plan:
+    """Paths are relative to the file."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+        with blame(path):
+            content = read_yaml(path)
+            if "data" in content:
+                raise InputError(
+                    "this is an analysis file, not a campaign. Use `cobaya-smica run`."
+                )
+            self.file = file = validate(CampaignFile, content)
+            self.models: dict[str, Model] = {}
+            for name, block in file.models.items():
+                with blame(f"models.{name}"):
+                    self.models[name] = read_model(block, self.path.parent)
+            self.choices = {name: self._choice(name) for name in file.likelihoods}
+            self.skies = list(self._skies(content.get("simulation") or {}))
+            self._model_keys = {
+                name: fingerprint(model_block(model), *model_files(model))
+                for name, model in self.models.items()
+            }
+
+    def _choice(self, name: str) -> Choice:
+        section, file = self.file.likelihoods[name], self.file
+        with blame(f"likelihoods.{name}"):
+            cobaya = CobayaFile(self.path.parent / section.cobaya, Path())
+            cobaya.change(section.options, section.refit, section.params, self.path.parent)
+            if section.test and file.inference == "chains":
+                raise InputError("`test` compares best fits. Remove it, or `inference: chains`.")
+            key = fingerprint(*cobaya.definition(), section.test, file.priors, file.inference)
+        return Choice(cobaya, section, key)
+
+    def _skies(self, shared: dict) -> Iterator[Sky]:
+        file = self.file
+        settings = [choice.cobaya.camb_settings() for choice in self.choices.values()] or [{}]
+        if any(other != settings[0] for other in settings):
+            raise InputError(
+                "the cobaya files differ in their settings of CAMB, so they cannot share a true "
+                "spectrum. Make them agree, or run two campaigns."
+            )
+        entries = file.skies or {file.simulation.sky: None}
+        fractions: list[float | None] = [*file.fsky] or [None]
+        for (name, entry), fsky in product(entries.items(), fractions):
+            own = {"sky": entry} if isinstance(entry, str) else entry or {}
+            with blame(f"skies.{name}"):
+                block = validate(
+                    Simulation, shared | own | ({} if fsky is None else {"fsky": fsky})
+                )
+                fields = parse_fields(file.fields)
+                simulator = Simulator(
+                    block, file.bins.build(), fields, self.path.parent, settings[0]
+                )
+                inputs = (
+                    block.model_dump(),
+                    file.bins.model_dump(),
+                    fields,
+                    settings[0],
+                    __version__,
+                )
+                key = fingerprint(inputs, *simulator.paths())
+            yield Sky(name, f"fsky={fsky:g}" if len(file.fsky) > 1 else "", simulator, key)
+
+    def cases(self, sky: Sky) -> list[Case]:
+        """Each model's fit, followed by the inferences from it."""
+        cases = []
+        for model, likelihood in product(self.models, [None, *self.choices]):
+            parts = [sky.name, sky.fraction, model * (len(self.models) > 1), likelihood]
+            key = fingerprint(self._model_keys[model], likelihood and self.choices[likelihood].key)
+            cases.append(Case(sky, model, likelihood, "/".join(filter(None, parts)), key))
+        return cases

@@ -1,0 +1,122 @@
+"""Running a campaign. Each sky's records are stored as they come, so a killed one resumes."""
+
+import json
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from functools import cache
+from itertools import islice, product
+from pathlib import Path
+
+from ..analysis.ledger import exclusive
+from ..analysis.simulator import Simulator, Truth
+from ..data.errors import SmicaError, blame
+from ..data.files import PathLike, check_version, write_text
+from ..data.progress import Reporter
+from .outcome import Outcome
+from .plan import Plan, Sky
+from .summary import Summary
+from .trial import Record, run_trial
+from .workers import pool
+
+FORMAT_VERSION = 1
+_TASK = "Simulating"
+
+
+def run_campaign(
+    path: PathLike,
+    output: PathLike,
+    *,
+    workers: int | None = None,
+    reporter: Reporter | None = None,
+) -> Summary | None:
+    """Run what the output folder lacks, and write its tables and figures.
+
+    Under MPI, every rank must call it, and only the first gets the summary.
+    """
+    reporter, output = reporter or Reporter(), Path(output).absolute()
+    with pool(workers) as team:
+        if team is None:
+            return None
+        plan = Plan(path)
+        with exclusive(output):
+            runner = _Runner(plan, output, reporter)
+            try:
+                runner.complete(*team)
+            except BrokenExecutor:
+                raise SmicaError(
+                    "a worker died, perhaps for want of memory. Run the command again, with fewer "
+                    "--workers: what has finished is kept."
+                ) from None
+            summary = Summary(plan, runner.outcomes())
+            reporter.progress("Drawing", 0, None)
+            summary.save(output)
+            reporter.progress("Drawing", 1, 1)
+    return summary
+
+
+class _Runner:
+    def __init__(self, plan: Plan, output: Path, reporter: Reporter) -> None:
+        self.plan, self.output, self.reporter = plan, output, reporter
+        self.truth = cache(self._truth)
+        self._truths: dict[str, Truth] = {}
+
+    def _truth(self, simulator: Simulator) -> Truth:
+        key = json.dumps([simulator.block.cosmology, max(simulator.lmax, 2500)])
+        if key not in self._truths:
+            with blame(self.plan.path):
+                self._truths[key] = simulator.truth()
+        return self._truths[key]
+
+    def _file(self, sky: Sky, seed: int) -> Path:
+        return self.output / "runs" / sky.key.removeprefix("sha256-") / f"{seed}.json"
+
+    def _read(self, sky: Sky, seed: int) -> dict[str, Record]:
+        try:
+            content = json.loads(self._file(sky, seed).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return {}
+        with blame(self._file(sky, seed)):
+            check_version(content["format"], FORMAT_VERSION)
+        return content["records"]
+
+    def _missing(self) -> Iterator[tuple[int, int, list[str]]]:
+        """Seeds go round the skies, so that a stopped campaign has some of each."""
+        keys = [[case.key for case in self.plan.cases(sky)] for sky in self.plan.skies]
+        for seed, (index, sky) in product(range(self.plan.file.seeds), enumerate(self.plan.skies)):
+            stored = self._read(sky, seed)
+            if absent := [key for key in keys[index] if key not in stored]:
+                yield index, seed, absent
+
+    def complete(self, executor: Executor, size: int) -> None:
+        plan, missing = self.plan, list(self._missing())
+        total = plan.file.seeds * len(plan.skies)
+        done, todo = total - len(missing), iter(missing)
+        if done:
+            self.reporter.say(f"{done} of {total} skies are done already.")
+        flying: dict[Future, tuple[Sky, int]] = {}
+        while True:
+            self.reporter.progress(_TASK, done, total)
+            for index, seed, keys in islice(todo, size + 1 - len(flying)):
+                sky = plan.skies[index]
+                job = plan.path.absolute(), index, seed, self.truth(sky.simulator), keys
+                flying[executor.submit(run_trial, *job, self.output, seed == 0)] = sky, seed
+            if not flying:
+                return
+            for future in wait(flying, return_when=FIRST_COMPLETED).done:
+                sky, seed = flying.pop(future)
+                records = self._read(sky, seed) | future.result()
+                write_text(
+                    self._file(sky, seed),
+                    json.dumps({"format": FORMAT_VERSION, "records": records}),
+                )
+                done += 1
+
+    def outcomes(self) -> list[Outcome]:
+        outcomes = []
+        for sky in self.plan.skies:
+            stored = [self._read(sky, seed) for seed in range(self.plan.file.seeds)]
+            truth = self.truth(sky.simulator).parameters.means
+            outcomes += [
+                Outcome(case, [s[case.key] for s in stored], truth) for case in self.plan.cases(sky)
+            ]
+        return outcomes

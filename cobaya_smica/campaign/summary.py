@@ -1,0 +1,134 @@
+"""A campaign's tables."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..data.files import write_text
+from ..data.progress import Reporter
+from ..report.tables import markdown_table, markdown_text, write_csv
+from .outcome import Outcome, Statistics
+from .plan import Plan
+
+_STATISTICS = ("case", "parameter", *Statistics._fields)
+_NOTE = "Bias and scatter are in quoted σ. Coverage is that of ±1σ, where a failed run is a miss."
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    plan: Plan
+    outcomes: list[Outcome]
+
+    @property
+    def fits(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.case.likelihood is None]
+
+    @property
+    def inferences(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.case.likelihood]
+
+    def stems(self, names: list[str]) -> dict[str, str]:
+        """A distinct part of a file's name for each."""
+        stems: dict[str, str] = {}
+        for name in dict.fromkeys(names):
+            stem = re.sub(r"[^\w.-]+", "_", name)
+            while stem.lower() in map(str.lower, stems.values()):
+                stem += "_"
+            stems[name] = stem
+        return stems
+
+    def tables(self) -> Iterator[tuple[str, list[list[str]]]]:
+        fits = [["case", "failed", "chi²/dof", "band bias", "band scatter"]]
+        for outcome in self.fits:
+            bands = [s for name, s in outcome.statistics.items() if name.startswith("bandpowers")]
+            ratio = outcome.stack("chi2").sum() / max(outcome.stack("dof").sum(), 1)
+            cells = (
+                ", ".join(f"{s.bias:+z.2f}" for s in bands),
+                ", ".join(f"{s.scatter:.2f}" for s in bands),
+            )
+            fits.append([outcome.case.name, str(len(outcome.failures)), f"{ratio:.2f}", *cells])
+        yield f"Fits of {self.plan.file.seeds} skies each", fits
+        if not self.inferences:
+            return
+        names = list(dict.fromkeys(name for o in self.inferences for name in o.statistics))
+        bias = [["case", "failed", *(n.removesuffix("_MC_100") for n in names), "coverage"]]
+        sigma = [["case", *bias[0][2:-1]]]
+        for outcome in self.inferences:
+            found, case = outcome.statistics, outcome.case.name
+            biases = [f"{found[n].bias:+z.2f}" if n in found else "" for n in names]
+            coverage = f"{np.mean([s.coverage for s in found.values()] or [0]):.0%}"
+            bias.append([case, str(len(outcome.failures)), *biases, coverage])
+            errors = (np.median(outcome.estimates[n].sigma) if n in found else None for n in names)
+            sigma.append([case, *("" if e is None else f"{e:.2g}" for e in errors)])
+        yield "Bias", bias
+        yield "Median σ", sigma
+        if tests := list(self._tests()):
+            yield "Tests", [["case", "against", "mean", "skies with Δchi² > 4 above it"], *tests]
+
+    def _tests(self) -> Iterator[list[str]]:
+        for outcome in self.inferences:
+            for name, null in self.plan.choices[outcome.case.likelihood or ""].section.test.items():
+                if (found := outcome.estimates.get(name)) is not None:
+                    count = np.sum((outcome.stack("delta_chi2") > 4) & (found.value > null))
+                    yield [
+                        outcome.case.name,
+                        f"{name} = {null:g}",
+                        f"{found.value.mean():.2g}",
+                        str(count),
+                    ]
+
+    def show(self, reporter: Reporter) -> None:
+        for title, rows in self.tables():
+            reporter.table(title, rows)
+        reporter.say(_NOTE)
+        for outcome in self.outcomes:
+            for seed, error in list(outcome.failures.items())[:1]:
+                count = len(outcome.failures)
+                reporter.warn(f"{outcome.case.name}: {count} run(s) failed. Seed {seed}: {error}")
+
+    def save(self, folder: Path) -> None:
+        from .figures import draw_figures
+
+        for stem, outcomes in (("summary", self.inferences or self.fits), ("fits", self.fits)):
+            rows = [(o.case.name, name, *s) for o in outcomes for name, s in o.statistics.items()]
+            write_csv(folder / f"{stem}.csv", _STATISTICS, rows)
+        failures = [(o.case.name, *item) for o in self.outcomes for item in o.failures.items()]
+        write_csv(folder / "failures.csv", ("case", "seed", "error"), failures)
+        runs = [
+            (
+                o.case.name,
+                seed,
+                name,
+                value,
+                sigma,
+                some.truth,
+                o.records[seed].get("delta_chi2", np.nan),
+            )
+            for o in self.outcomes
+            for name, some in o.estimates.items()
+            for seed, value, sigma in zip(*some[:3], strict=True)
+        ]
+        write_csv(
+            folder / "runs.csv",
+            ("case", "seed", "parameter", "value", "sigma", "truth", "delta_chi2"),
+            runs,
+        )
+        text = [
+            f"## {title}\n\n{markdown_table([list(map(markdown_text, row)) for row in rows])}\n"
+            for title, rows in self.tables()
+        ]
+        write_text(folder / "summary.md", "\n".join([*text, _NOTE, ""]))
+        stems = self.stems([outcome.case.name for outcome in self.fits])
+        for outcome in (o for o in self.fits if "TT" in o.fields):
+            ell, dl = outcome.template()
+            ends = outcome.case.sky.simulator.bins
+            points = zip(
+                [ends.lmin[0] - 0.5, *ell, ends.lmax[-1]], [dl[0], *dl, dl[-1]], strict=True
+            )
+            lines = "".join(f"{x:g} {y:.5g}\n" for x, y in points)
+            header = "# The mean residual of the CMB's band powers, smoothed, in uK^2\n# l D_l\n"
+            write_text(folder / "templates" / f"{stems[outcome.case.name]}.txt", header + lines)
+        draw_figures(self, folder / "figures")

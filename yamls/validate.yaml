@@ -1,0 +1,14 @@
+# The defaults on the three skies of Umiltà et al. (2019) and on a harder one, frozen and joint.
+#   cobaya-smica campaign validate.yaml
+
+seeds: 200
+skies: [set1, set2, set3, hard]
+simulation: {instrument: planck, fsky: 0.5}
+bins: {lmin: 100, lmax: 2500, width: 15}
+
+likelihoods:
+  frozen: cobaya/quickstart.yaml
+  joint: cobaya/joint.yaml
+
+# Each sky gets its own measurement of tau: the prior is centred on the truth plus a draw.
+priors: {tau: 0.02}
