@@ -15,7 +15,7 @@ from cobaya_smica.data import emission
 from cobaya_smica.data.bins import power_law
 from cobaya_smica.fitting import levels
 from cobaya_smica.fitting.criteria import KullbackLeibler
-from cobaya_smica.fitting.problem import Point
+from cobaya_smica.fitting.point import Point
 from cobaya_smica.fitting.solver import solve
 from cobaya_smica.simulation.instruments import PLANCK_HFI, Detector
 

@@ -40,7 +40,7 @@ CASES = {
 
 def log_determinant(refit, values):
     """What marginalising the powers and the refitted parameters would add to the chi²."""
-    from cobaya_smica.fitting.problem import Point
+    from cobaya_smica.fitting.point import Point
     from cobaya_smica.fitting.weights import linearise
 
     point, problem = Point(refit(values).values, refit.fit.point.powers), refit.problem

@@ -17,6 +17,7 @@ _MODULES = {
     "data.spectra": ("Spectra",),
     "fitting.blind": ("CMB", "Foreground"),
     "fitting.component": ("Component", "Pairs", "Parameter"),
+    "fitting.correlation": ("Correlation",),
     "fitting.dimension": ("suggest_dimension",),
     "fitting.model": ("Model",),
     "fitting.noise": ("Noise",),
@@ -39,6 +40,7 @@ _MODULES = {
         "NuisanceTerm",
         "PointSources",
         "ResidualTemplate",
+        "Synchrotron",
     ),
 }
 _HOME = {name: module for module, names in _MODULES.items() for name in names}

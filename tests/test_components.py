@@ -12,7 +12,8 @@ import cobaya_smica as smica
 from cobaya_smica.data.bins import power_law
 from cobaya_smica.fitting.component import dense
 from cobaya_smica.fitting.defaults import complete
-from cobaya_smica.fitting.problem import Point, Problem
+from cobaya_smica.fitting.point import Point
+from cobaya_smica.fitting.problem import Problem
 
 SPECTRA = simulate(planck_sky(), 0, smica.Bins.linear(100, 2500, 400))
 

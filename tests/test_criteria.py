@@ -14,7 +14,8 @@ from skies import planck_sky, simulate
 import cobaya_smica as smica
 from cobaya_smica.fitting.criteria import Gaussian, KullbackLeibler
 from cobaya_smica.fitting.defaults import complete
-from cobaya_smica.fitting.problem import Point, Problem
+from cobaya_smica.fitting.point import Point
+from cobaya_smica.fitting.problem import Problem
 
 pytestmark = pytest.mark.filterwarnings("ignore:THE (MODEL|FIT)")
 BINS = smica.Bins.linear(300, 2300, 250)

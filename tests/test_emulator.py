@@ -131,7 +131,7 @@ def test_what_it_was_not_trained_for_is_refused(params, options, message):
         get_model(info)
 
 
-def toy_camb(arguments, lmax, sigma8):
+def toy_camb(arguments, lmax, sigma8, variations=False):
     """A closed form in place of CAMB, which takes minutes to train on."""
     ell = np.arange(lmax)
     damping = (ell / 1500) ** 2 * arguments["nnu"] / 3 * (arguments["omch2"] / 0.12) ** 0.2

@@ -3,7 +3,7 @@
 # `inference: chains` gives marginal means, as theirs are, in about 20 s for each run.
 
 seeds: 30
-skies: [none, set1, set2, set3]
+skies: [set1, set2, set3]
 fsky: [0.3, 0.5, 0.6]
 bins: {lmin: 100, lmax: 2500, width: 15}
 

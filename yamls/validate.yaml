@@ -8,7 +8,13 @@ bins: {lmin: 100, lmax: 2500, width: 15}
 
 likelihoods:
   frozen: cobaya/quickstart.yaml
-  joint: cobaya/joint.yaml
+  # SmicaRefit with the default model and the default nuisance terms
+  joint:
+    cobaya: cobaya/joint.yaml
+    refit: {model: null, sample: [cal_100, cal_217]}
+    options: {nuisance: [ps, cib, dust]}
+  # The shipped example, whose dust is a modified blackbody
+  joint_example: cobaya/joint.yaml
 
 # Each sky gets its own measurement of tau: the prior is centred on the truth plus a draw.
 priors: {tau: 0.02}

@@ -15,6 +15,7 @@ from cobaya.yaml import yaml_dump, yaml_load_file
 
 from ..cosmology.boltzmann import camb_defaults
 from ..cosmology.references import SIMULATION
+from ..data.bandpowers import BandPowers
 from ..data.errors import InputError, blame
 from ..data.files import fingerprint, locate, read_text, write_text
 from ..data.progress import Reporter
@@ -22,6 +23,7 @@ from ..fitting.result import Fit
 from ..inference.adapter import names_in
 from ..inference.emulator import Emulator
 from ..inference.likelihood import SmicaLikelihood
+from ..inference.nuisance import default_terms
 from ..inference.refit import SmicaRefit
 from .cobaya_log import Watcher, cobaya_output
 
@@ -155,8 +157,13 @@ class CobayaFile:
         del twin.info["theory"][self.refit]
         for name in self.targets:
             options = twin.info["likelihood"][name]
-            terms = ["ps", "cib", "dust", *names_in(options.get("nuisance"), "nuisance")]
-            options |= {"covariance": "diagonal", "nuisance": list(dict.fromkeys(terms))}
+            fields = (
+                options.get("fields") or BandPowers.load(self._folder / "bandpowers.fits").fields
+            )
+            fields = [name.upper() for name in names_in(fields, "fields")]
+            terms = default_terms(fields) + names_in(options.get("nuisance"), "nuisance")
+            covariance = "diagonal" if fields == ["TT"] else "full"
+            options |= {"covariance": covariance, "nuisance": list(dict.fromkeys(terms))}
             dropped |= {options.get("prefix", "") + amplitude for amplitude in ("A_ps", "A_cib")}
         for block in ("params", "prior"):
             items = (twin.info.pop(block, None) or {}).items()

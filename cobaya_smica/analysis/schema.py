@@ -12,7 +12,7 @@ Quantity = Literal["cl", "dl"]
 Unit = Literal["uK2", "mK2", "K2"]
 MaskBlock = str | dict[str, Any] | list[str | dict[str, Any]]
 _MAP_KEYS = {"mask", "mask_pol", "frame", "pixel_window", "remove_dipole", "purify", "check_units"}
-_CHANNEL_MAP_KEYS = {"columns", "unit", "conversion", "calibration", "efficiency", "beam_pol"}
+_CHANNEL_MAP_KEYS = {"columns", "unit", "conversion", "calibration", "efficiency"}
 
 
 class Range(Section):
@@ -57,6 +57,7 @@ class ChannelSection(Range):
     beam: BeamFile | None = None
     fwhm: float | None = Field(None, ge=0)
     tracers: list[str] | None = None
+    tracers_pol: list[str] | None = None
     maps: Names = []
     columns: Names | None = None
     unit: str | None = None

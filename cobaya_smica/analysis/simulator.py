@@ -17,6 +17,7 @@ from ..data.files import atomic, write_text
 from ..data.progress import Reporter
 from ..data.spectra import Spectra, check_layout
 from ..data.yaml_file import validate
+from ..fitting.observation import word
 from ..maps.healpix_file import write_map
 from ..maps.masks import MaskLike, effective_fsky, factors, make_mask, mask_paths
 from ..maps.pixels import check_nside
@@ -182,7 +183,7 @@ class Simulator:
         names = drawn_fields(self.fields).replace("T", "I").replace("EB", "QU")
         for index, (detector, splits) in enumerate(zip(self.detectors, drawn, strict=True)):
             reporter.progress("Simulating", index, len(self.detectors))
-            stem = "".join(c if c.isalnum() else "_" for c in detector.name)
+            stem = word(detector.name)
             files = [f"map{index + 1}_{stem}_split{s + 1}.fits" for s in range(len(splits))]
             cards = {"FREQ": (detector.frequency, "GHz"), "FWHM": (detector.fwhm, "arcmin")}
             for file, maps in zip(files, splits, strict=True):

@@ -35,7 +35,9 @@ class Source:
         foreign = bool(self.data.sacc and self.data.sacc.quantity)
         for channel in self.data.channels:
             with blame(f"channel {channel.name}"):
-                if (channel.beam or channel.fwhm) and (self.data.sacc or self.data.simulation):
+                if (channel.beam or channel.beam_pol or channel.fwhm) and (
+                    self.data.sacc or self.data.simulation
+                ):
                     raise InputError("these spectra have no beam left to remove. Remove the key.")
                 if (channel.beam or channel.fwhm) and self.data.tables and self.data.tables.beams:
                     raise InputError("it has a beam, and so has `tables.beams`. Keep one of them.")
@@ -144,15 +146,15 @@ class Source:
         def beam(file: Path, options: BeamFile, lmin: int, lmax: int) -> np.ndarray:
             return read_beam(file, lmin, lmax, squared=options.squared, extension=options.extension)
 
-        def transfer(a: int, b: int, lmin: int, lmax: int) -> np.ndarray:
+        def transfer(a: int, b: int, lmin: int, lmax: int, name: str) -> np.ndarray:
             pair = sections[a], sections[b]
             if tables.beams:
                 return beam(self._pair_beam(tables.beams, *pair), tables.beams, lmin, lmax) ** 2
             first, second = (
-                beam(self._path(c.beam.file), c.beam, lmin, lmax)
-                if c.beam
-                else gaussian_beam(c.fwhm or 0, lmax)
-                for c in pair
+                beam(self._path(file.file), file, lmin, lmax)
+                if (file := (field != "T" and c.beam_pol) or c.beam)
+                else gaussian_beam(c.fwhm or 0, lmax, 2 * (field != "T"))
+                for c, field in zip(pair, name, strict=True)
             )
             return first * second
 
@@ -161,6 +163,7 @@ class Source:
             channels=[self._channel(section) for section in sections],
             bins=self.bins.build(),
             transfer=transfer,
+            fields=self.fields,
             pairs=self._pairs,
             **tables.model_dump(exclude={"spectra", "beams"}),
         )
@@ -172,6 +175,10 @@ class Source:
                 file,
                 channels=[self._channel(section) for section in self.data.channels],
                 tracers={c.name: c.tracers or [c.name] for c in self.data.channels},
+                tracers_pol={
+                    c.name: c.tracers_pol or c.tracers or [c.name] for c in self.data.channels
+                },
+                fields=self.fields,
                 quantity=sacc.quantity,
                 unit=sacc.unit,
                 pairs=self._pairs,
@@ -189,6 +196,8 @@ class Source:
 
     def _restrict(self, spectra: Spectra) -> Spectra:
         """Apply the file's channels and l ranges to spectra that describe themselves."""
+        if "fields" in self.data.model_fields_set:
+            spectra = spectra.in_fields(self.fields)
         if sections := self.data.channels:
             spectra = spectra.select([section.name for section in sections])
             pairs = zip(sections, spectra.channels, strict=True)

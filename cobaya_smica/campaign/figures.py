@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..data.bins import power_law
+from ..fitting.observation import word
 from ..report.spectrum_plots import ELL
 from ..report.style import GREY, colour, plain, save, style
 from .outcome import Outcome
@@ -160,9 +161,9 @@ def _cmb_law(outcomes: Sequence[Outcome]) -> Figure:
     figure, panels = _by_detector(outcomes[0], 2.4, len(outcomes))
     for axes, outcome in zip(panels, outcomes, strict=True):
         for where, detector in enumerate(outcome.case.sky.simulator.detectors):
-            word = "".join(c if c.isascii() and c.isalnum() else "_" for c in detector.name)
-            if found := outcome.estimates.get(f"cmb_law_{word}") or outcome.estimates.get(
-                f"cal_{word}"
+            name = word(detector.name)
+            if found := outcome.estimates.get(f"cmb_law_{name}") or outcome.estimates.get(
+                f"cal_{name}"
             ):
                 errors = found.value.std(ddof=1), np.sqrt(np.mean(found.sigma**2))
                 for side, error in enumerate(errors):

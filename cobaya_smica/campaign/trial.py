@@ -16,6 +16,7 @@ from ..analysis.sampling import CobayaFile
 from ..analysis.simulator import Truth
 from ..data.errors import FitError, InputError, SmicaError
 from ..data.progress import Reporter
+from ..fitting.problem import GAINS
 from ..fitting.procedure import BadFitWarning, fit
 from ..fitting.result import Fit
 from ..inference.fisher import best_fit, derived_estimates
@@ -86,7 +87,7 @@ def _describe(result: Fit, truth: Truth) -> Record:
     record: Record = {"chi2": goodness.chi2, "dof": goodness.dof}
     record |= {"mismatch": goodness.mismatch.tolist(), "expected": goodness.expected.tolist()}
     # Simulated maps are calibrated, and their CMB is a blackbody.
-    ones = ("cal_", "eff_", "cmb_law_")
+    ones = (*GAINS, "cmb_law_")
     record["estimates"] = {
         name: (value, sigma, 1.0)
         for name, (value, sigma) in result.parameters.items()

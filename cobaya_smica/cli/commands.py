@@ -129,7 +129,7 @@ def report(
     reference: Annotated[
         str | None,
         typer.Option(
-            help="planck2018_tt, planck2018_tt_l100, a YAML file of values, or other chains."
+            help="planck2018_tt, planck2018_tt_l100, planck2018_ttteee, a YAML file, or chains."
         ),
     ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="The output folder.")] = Path(
@@ -227,7 +227,10 @@ def emulate(
         emulator.save(output)
         shutil.rmtree(cache)
         checks: Any = emulator.header["validation"]
-        rows = [[name, *(f"{check[name]:.1e}" for check in checks)] for name in checks[0]]
+        rows = [
+            [name, *(f"{check[name]:.1e}" if name in check else "" for check in checks)]
+            for name in checks[0]
+        ]
         note = "chi2 is for a full sky with no noise; share is that over the chi² from the centre."
         terminal.table(
             "Largest errors on unseen points",

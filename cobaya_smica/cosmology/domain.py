@@ -1,6 +1,6 @@
 """The boxes of parameter space in which an emulator holds, and points that fill them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import exp, log
 
@@ -52,6 +52,13 @@ def coordinates(names: tuple[str, ...], point: Mapping[str, float]) -> list[floa
     tau = point["tau"] if point["tau"] >= 0.001 else 0.0
     values = {**point, "tau": tau, "As": point["As"] * exp(-2 * tau)}
     return list(map(_warp, names, map(values.__getitem__, names)))
+
+
+def monomials(exponents: np.ndarray) -> Callable[[Sequence[float]], np.ndarray]:
+    """The function that gives a polynomial's terms, ``exponents[term, axis]``, at one point."""
+    orders = np.arange(exponents.max() + 1.0)
+    index = (exponents + orders.size * np.arange(exponents.shape[1])).T.copy()
+    return lambda x: np.multiply.reduce(np.power(np.array(x)[:, None], orders).take(index))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Polynomials that stand in for CAMB, each inside its own box."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import exp, isclose, log
@@ -13,9 +13,10 @@ from ..data.archive import read_archive, write_archive
 from ..data.errors import InputError, suggest
 from ..data.files import PathLike, fingerprint
 from .boltzmann import DERIVED, Cosmology
-from .domain import Box, coordinates
+from .domain import Box, coordinates, monomials
+from .extension import LIMITS, STANDARD, Extended, Extension, Sheet
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = Path(__file__).with_name("lcdm.npz")
 RETRAIN = "Use the camb theory, or train an emulator for this with `cobaya-smica emulate`."
 
@@ -66,21 +67,26 @@ class Tier:
     coefficients: np.ndarray
     mean: np.ndarray
     modes: np.ndarray
+    extension: Extension | None = None
+    spectra: tuple[str, ...] = ("TT",)
+    """Those that it gives. Any but TT need the `extension`."""
 
     @cached_property
-    def _lookup(self) -> tuple[np.ndarray, np.ndarray]:
-        orders = np.arange(self.exponents.max() + 1.0)
-        return orders, (self.exponents + orders.size * np.arange(len(self.box.names))).T.copy()
+    def monomials(self) -> Callable[[Sequence[float]], np.ndarray]:
+        return monomials(self.exponents)
 
-    def monomials(self, scaled: list[float]) -> np.ndarray:
-        orders, index = self._lookup
-        return np.multiply.reduce(np.power(np.array(scaled)[:, None], orders).take(index))
+    @cached_property
+    def _extended(self) -> Extended:
+        assert self.extension
+        return Extended(self.extension, self.spectra, self.mean.size)
 
     @cached_property
     def _axes(self) -> list[tuple[float, float]]:
         return list(zip(self.box.centre.tolist(), self.box.half_width.tolist(), strict=True))
 
-    def __call__(self, coordinates: list[float], hubble: float | None) -> Cosmology | None:
+    def __call__(
+        self, coordinates: list[float], hubble: float | None, lens: float = 1.0, r: float = 0.0
+    ) -> Cosmology | None:
         """The prediction, or None outside the box. Given `hubble`, theta is solved for."""
         # A sampler calls this at every step, and plain floats are faster than tiny arrays.
         scaled = [(x - mid) / half for x, (mid, half) in zip(coordinates, self._axes, strict=True)]
@@ -91,7 +97,11 @@ class Tier:
             return None
         dl = outputs[len(DERIVED) :].astype(np.float32).dot(self.modes).astype(float)
         dl += self.mean
-        return Cosmology(np.exp(dl, out=dl), derived)
+        np.exp(dl, out=dl)
+        if len(self.spectra) == 1 and lens == 1 and not r:
+            return Cosmology(dl, derived)
+        spectra = self._extended(scaled, dl, lens, r)
+        return Cosmology(spectra.pop("TT"), derived, spectra)
 
     def _solve_theta(self, scaled: list[float], hubble: float) -> bool:
         axis = self.box.names.index("cosmomc_theta")
@@ -115,9 +125,9 @@ class Tier:
 
 @dataclass(frozen=True, eq=False)
 class TrainedEmulator:
-    """The lensed TT spectrum and derived parameters, in an accurate core and a wide shell.
+    """The lensed spectra and derived parameters, in an accurate core and a wide shell.
 
-    A third tier, wider still, may serve runs that use only the first peaks.
+    A third tier, wider still, may serve runs that use only the first peaks of TT.
 
     Attributes
     ----------
@@ -136,6 +146,12 @@ class TrainedEmulator:
     def names(self) -> tuple[str, ...]:
         return self.tiers[0].box.names
 
+    @cached_property
+    def extras(self) -> set[str]:
+        """Which of `Alens` and `r` it takes in closed form."""
+        taken = {*self.names, *self.header["settings"]}
+        return set(LIMITS) - taken if self.tiers[0].extension else set()
+
     @property
     def lmax(self) -> int:
         return self.tiers[0].mean.size
@@ -144,31 +160,49 @@ class TrainedEmulator:
         """The prediction at CAMB's parameters (theta or H0), or None beyond every tier."""
         hubble = point.get("H0")
         where = coordinates(self.names, point if hubble is None else {**point, "cosmomc_theta": 1})
+        extras = {name: point[name] for name in self.extras if name in point}
+        if extras and not all(
+            LIMITS[name][0] <= x <= LIMITS[name][1] for name, x in extras.items()
+        ):
+            return None
+        lens, r = (STANDARD | extras).values()
         for tier in self.tiers:
-            if (result := tier(where, hubble)) is not None:
+            if not tier.extension and (lens != 1 or r):
+                continue
+            if (result := tier(where, hubble, lens, r)) is not None:
                 return result
         return None
 
-    def matching(self, lmax: int, *, sigma8: bool) -> "TrainedEmulator":
+    def matching(
+        self, lmax: int, *, sigma8: bool, spectra: Collection[str] = ()
+    ) -> "TrainedEmulator":
         """The emulator of CAMB run for multipoles below `lmax`, with or without sigma8."""
         if lmax > self.lmax:
             raise InputError(
                 f"it ends at l = {self.lmax - 1}, but l = {lmax - 1} is needed. {RETRAIN}"
             )
+        wanted = tuple({"TT", *spectra})
+        if len(wanted) > 1 and not self.tiers[0].extension:
+            raise InputError(f"it has no spectrum but TT. {RETRAIN}")
         variants = self.header["variants"]
         offset = self.offsets[
             variants.index(min(v for v in variants if v >= [lmax] and v[1] == sigma8))
         ]
         tiers = (
-            replace(tier, mean=tier.mean[:lmax] + offset[:lmax], modes=tier.modes[:, :lmax].copy())
+            replace(
+                tier,
+                mean=tier.mean[:lmax] + offset[:lmax],
+                modes=tier.modes[:, :lmax].copy(),
+                spectra=wanted,
+            )
             for tier in self.tiers
-            if tier.mean.size >= lmax
+            if tier.mean.size >= lmax and (tier.extension or len(wanted) == 1)
         )
         return replace(self, tiers=tuple(tiers))
 
     def check(self, fixed: Mapping[str, Any], varied: set[str]) -> None:
         """Refuse arguments of CAMB that differ from the training's."""
-        known = {*self.names, "H0"}
+        known = {*self.names, *self.extras, "H0"}
         if unknown := sorted(varied - known):
             raise InputError(
                 f"it cannot vary {', '.join(unknown)}: it was trained for {', '.join(self.names)}. "
@@ -198,6 +232,10 @@ class TrainedEmulator:
             parts = (tier.box.centre, tier.box.half_width, tier.exponents, tier.coefficients)
             values = (*parts, tier.mean, tier.modes)
             arrays |= {f"{name}{index}": v for name, v in zip(_ARRAYS, values, strict=True)}
+            if extension := tier.extension:
+                arrays[f"extension{index}"] = extension.exponents
+                for name, sheet in extension.stored.items():
+                    arrays |= {f"{index}.{name}.{k}": v for k, v in sheet._asdict().items()}
         write_archive(
             path, "emulator", FORMAT_VERSION, {"names": self.names, **self.header}, arrays
         )
@@ -212,7 +250,12 @@ class TrainedEmulator:
                 arrays[f"{name}{index}"] for name in _ARRAYS
             )
             box = Box(names, centre, width)
-            tiers.append(Tier(box, exponents, coefficients, mean, modes))
+            stems = {key.rpartition(".")[0] for key in arrays if key.startswith(f"{index}.")}
+            sheets = {s[2:]: Sheet(*(arrays[f"{s}.{k}"] for k in Sheet._fields)) for s in stems}
+            extension = (
+                Extension(arrays[f"extension{index}"], sheets, mean.size) if sheets else None
+            )
+            tiers.append(Tier(box, exponents, coefficients, mean, modes, extension))
         return cls(tuple(tiers), header, arrays["offsets"].astype(float))
 
 

@@ -56,10 +56,10 @@ def truth(inputs: Mapping[str, float], derived: Mapping[str, float]) -> Referenc
     """The reference for a simulation, from the inputs and outputs of CAMB."""
     means = {**derived, **inputs}
     means |= {"theta_MC_100": 100 * means["cosmomc_theta"], "logA": log(1e10 * means["As"])}
-    return Reference("input", means, {})
+    return Reference("input", {"Alens": 1.0, "r": 0.0} | means, {})
 
 
-# plik_lite TT with τ = 0.07 ± 0.02 and a fixed calibration, as a Gaussian about the best fit.
+# plik_lite with τ = 0.07 ± 0.02 and a fixed calibration, as a Gaussian about the best fit.
 # They were computed for this project, and are not Planck's published values.
 REFERENCES = {
     "planck2018_tt": _constraints(
@@ -83,5 +83,16 @@ REFERENCES = {
         ns=(0.9617, 0.0066),
         H0=(66.98, 1.00),
         omegam=(0.320, 0.014),
+    ),
+    "planck2018_ttteee": _constraints(
+        "Planck 2018 TT+TE+EE, l ≥ 30",
+        ombh2=(0.02243, 0.000154),
+        omch2=(0.11963, 0.00143),
+        theta_MC_100=(1.04092, 0.000317),
+        tau=(0.0890, 0.0161),
+        logA=(3.112, 0.0312),
+        ns=(0.9661, 0.00468),
+        H0=(67.52, 0.64),
+        omegam=(0.3130, 0.0088),
     ),
 }

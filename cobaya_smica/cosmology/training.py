@@ -13,9 +13,11 @@ import numpy as np
 from ..data.errors import InputError, SmicaError, suggest
 from ..data.files import atomic, fingerprint
 from ..data.progress import Progress, silent
-from .boltzmann import DERIVED, Cosmology, NoSolution, camb_defaults, run_camb
-from .domain import CORE, SHELL, WIDE, Box, Ranges, coordinates
-from .emulator import Tier, TrainedEmulator, encode
+from .boltzmann import DERIVED, SPECTRA, Cosmology, NoSolution, camb_defaults, run_camb
+from .domain import CORE, SHELL, WIDE, Box, Ranges
+from .emulator import TrainedEmulator
+from .extension import LIMITS
+from .regression import Samples, extend, fit_tier, validate, validate_extension
 
 # The core and the shell of some common extensions.
 EXTENSIONS = {
@@ -29,6 +31,8 @@ CORE_LIMIT = 0.1
 """The largest chi² of the error in the core, for a full sky with no noise."""
 SHELL_LIMIT = 1e-3
 """The same in the shell, as a share of the chi² of the distance from the core's centre."""
+POLARISED_LIMIT = 0.5
+"""The same in the core for T, E and B together, from l = 50."""
 
 WIDE_LMAX = 1001
 
@@ -50,6 +54,7 @@ class _Plan(NamedTuple):
     points_per_term: float
     threshold: float
     hubble: tuple[int, int] = (5, 200)
+    extended: bool = True
 
 
 _PLANS = (
@@ -61,6 +66,7 @@ _PLANS = (
         2.0,
         2e-2,
         (8, 130),
+        extended=False,
     ),
 )
 
@@ -156,12 +162,12 @@ class _Runs:
         self.training, self.total, self.cache, self.progress = training, total, cache, progress
         self.done = 0
 
-    def fill(self, box: Box, plan: _Plan, count: int, seed: int) -> "Samples":
+    def fill(self, box: Box, plan: _Plan, count: int, seed: int) -> Samples:
         """Points of the box at which CAMB has a solution."""
         samples: Samples = []
         for point in box.design(3 * count, seed):
             with suppress(NoSolution):
-                samples.append((point, self(point, plan.hubble)))
+                samples.append((point, self(point, plan.hubble, variations=plan.extended)))
             if len(samples) == count:
                 return samples
         raise InputError("CAMB has no solution in most of these ranges. Narrow them.")
@@ -172,18 +178,27 @@ class _Runs:
         hubble: tuple[int, int],
         lmax: int = 0,
         sigma8: bool = True,
+        variations: bool = False,
     ) -> Cosmology:
         lmax = lmax or self.training.lmax
         arguments = {**self.training.settings, "theta_H0_range": hubble, **point}
-        file = self.cache and self.cache / f"{fingerprint(arguments, lmax, sigma8)}.npy"
+        file = self.cache and self.cache / f"{fingerprint(arguments, lmax, sigma8)}.npz"
         if file and file.exists():
-            derived, dl = np.split(np.load(file), [len(DERIVED)])
-            result = Cosmology(dl, dict(zip(DERIVED, derived.tolist(), strict=True)))
+            with np.load(file) as stored:
+                result = Cosmology(
+                    stored["TT"],
+                    dict(zip(DERIVED, stored["derived"].tolist(), strict=True)),
+                    *(
+                        {k: stored[k] for k in keys if k in stored}
+                        for keys in (SPECTRA[1:], LIMITS)
+                    ),
+                )
         else:
-            result = run_camb(arguments, lmax, sigma8=sigma8)
+            result = run_camb(arguments, lmax, sigma8=sigma8, variations=variations)
             if file:
+                arrays: dict = {**result.spectra, **result.variations}
                 with atomic(file) as scratch:
-                    np.save(scratch, np.concatenate([list(result.derived.values()), result.dl]))
+                    np.savez(scratch, derived=list(result.derived.values()), **arrays)
         self.done += 1
         self.progress("Running CAMB", self.done, self.total)
         return result
@@ -212,7 +227,8 @@ def train(
     run = _Runs(training, total, cache, progress)
 
     centre = boxes[0].point(np.zeros(len(training.core)))
-    spectra = [run(centre, plans[0].hubble, lmax, bool(sigma8)).dl for lmax, sigma8 in variants]
+    central = [run(centre, plans[0].hubble, lmax, bool(sigma8)) for lmax, sigma8 in variants]
+    spectra = [one.dl for one in central]
     offsets = np.zeros((len(variants), training.lmax))
     for offset, dl in zip(offsets, spectra, strict=True):
         offset[2 : dl.size] = np.log(dl[2:] / spectra[-1][2 : dl.size])
@@ -224,9 +240,12 @@ def train(
         samples = samples[: len(samples) // 4] if index < 2 else samples
         samples += run.fill(box, plan, counts[index], seed=1 + index)
         lmax = training.lmax if index < 2 else min(training.lmax, WIDE_LMAX)
-        tiers.append(_fit(box, exponents[index], samples, plan.threshold, lmax))
+        tiers.append(fit_tier(box, exponents[index], samples, plan.threshold, lmax))
         unseen = run.fill(box, plan, training.checks, seed=11 + index)
-        checks.append(_validate(tiers[-1], unseen, spectra[-1][:lmax]))
+        checks.append(validate(tiers[-1], unseen, spectra[-1][:lmax]))
+        if unseen[0][1].variations:
+            tiers[-1] = extend(tiers[-1], samples, plan.threshold)
+            checks[-1] |= validate_extension(tiers[-1], unseen, central[-1])
     share = max(check["share"] for check in checks)
     if checks[0]["chi2"] > CORE_LIMIT or share > SHELL_LIMIT:
         raise SmicaError(
@@ -234,6 +253,11 @@ def train(
             f"{checks[0]['chi2']:.2g} in the core (limit {CORE_LIMIT}), and up to "
             f"{share:.2g} of the chi² itself in the shell (limit {SHELL_LIMIT}). "
             "Narrow the ranges, or raise the degree."
+        )
+    if (error := checks[0].get("polarised chi2", 0.0)) > POLARISED_LIMIT:
+        raise SmicaError(
+            f"the emulator's polarisation is not accurate enough: its error has a chi² of up to "
+            f"{error:.2g} (limit {POLARISED_LIMIT}). Narrow the ranges, or raise the degree."
         )
     header = {
         "camb": camb.__version__,
@@ -244,39 +268,3 @@ def train(
         "validation": checks,
     }
     return TrainedEmulator(tuple(tiers), header, offsets)
-
-
-Samples = list[tuple[Mapping[str, float], Cosmology]]
-
-
-def _fit(box: Box, exponents: np.ndarray, samples: Samples, threshold: float, lmax: int) -> Tier:
-    scaled = box.scaled(np.array([coordinates(box.names, point) for point, _ in samples]))
-    design = np.prod(scaled[:, None, :] ** exponents, axis=2)
-    targets = np.array([[*encode(c.derived), *np.log(c.dl[2:lmax])] for _, c in samples])
-    derived, spectrum = np.split(np.linalg.lstsq(design, targets)[0], [len(DERIVED)], axis=1)
-    mean = np.concatenate([[-np.inf] * 2, spectrum[0]])  # the first term is the constant
-    spectrum[0] = 0
-    # Keep the modes that cosmic variance would not hide.
-    weight = np.sqrt(np.arange(2, mean.size) + 0.5)
-    left, strength, right = np.linalg.svd(spectrum * weight, full_matrices=False)
-    keep = strength > threshold
-    modes = np.pad(right[keep] / weight, ((0, 0), (2, 0))).astype("f4")
-    return Tier(box, exponents, np.hstack([derived, left[:, keep] * strength[keep]]), mean, modes)
-
-
-def _validate(tier: Tier, samples: Samples, centre: np.ndarray) -> dict[str, float]:
-    """The worst errors over the samples."""
-    modes = np.arange(2, centre.size) + 0.5
-    rows = []
-    for point, true in samples:
-        emulated = tier(coordinates(tier.box.names, point), None)
-        if emulated is None:  # CAMB answers there
-            continue
-        chi2, distance = (
-            modes @ np.log(dl[2:] / true.dl[2 : centre.size]) ** 2 for dl in (emulated.dl, centre)
-        )
-        errors = {name: abs(emulated.derived[name] - true.derived[name]) for name in DERIVED}
-        rows.append({"chi2": chi2, "share": chi2 / max(distance, 100.0), **errors})
-    if not rows:
-        raise InputError("H0 or zrei is out of reach in all of these ranges. Change them.")
-    return {name: float(max(row[name] for row in rows)) for name in rows[0]}

@@ -1,7 +1,8 @@
 """CMB band powers, and their Gaussian likelihood."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +16,12 @@ if TYPE_CHECKING:
 
 FIELDS = ("TT", "TE", "EE", "BB")
 COVARIANCES = ("diagonal", "full")
+OPTIONAL = ("cross", "fiducial", "offset")
+
+Cut = int | Mapping[str, int] | None
+"""A multipole, or one for each spectrum by name."""
+Whitener = Callable[[np.ndarray], np.ndarray]
+"""It gives unit covariance to ``[band, ...]``."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +40,12 @@ class BandPowers:
         At fixed global parameters of the fit.
     covariance
         With the global parameters marginalised.
+    cross
+        ``[band, field]``: at fixed global parameters, the covariance with the TT, TE, EE and BB
+        bands of the same bin.
+    fiducial, offset
+        The spectrum at which the errors were taken, and the noise whose sum with a band is
+        distributed as a χ².
     """
 
     _: KW_ONLY
@@ -43,6 +56,9 @@ class BandPowers:
     window: "csr_array"
     variance: np.ndarray
     covariance: np.ndarray
+    cross: np.ndarray | None = None
+    fiducial: np.ndarray | None = None
+    offset: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         count = len(self.dl)
@@ -53,6 +69,7 @@ class BandPowers:
             any(array.shape != (count,) for array in flat)
             or self.covariance.shape != (count, count)
             or self.window.shape[0] != count
+            or any(len(array) != count for array in self._optional().values())
         ):
             raise InputError(f"every array of the band powers must have {count} entries a side.")
         if not set(self.field) <= set(FIELDS):
@@ -62,6 +79,9 @@ class BandPowers:
                 raise InputError(f"the band powers' `{name}` is not finite. Make them again.")
         if np.any(self.variance <= 0) or np.any(np.diag(self.covariance) <= 0):
             raise InputError("a band power's variance is not positive. Make them again.")
+
+    def _optional(self) -> dict[str, np.ndarray]:
+        return {name: array for name in OPTIONAL if (array := getattr(self, name)) is not None}
 
     def __repr__(self) -> str:
         return f"<{len(self.dl)} BandPowers from l = {self.lmin.min()} to {self.lmax.max() - 1}>"
@@ -81,10 +101,37 @@ class BandPowers:
         """The number of multipoles, from l = 0, that a theory must give."""
         return self.window.shape[1]
 
-    def cut(self, lmin: int | None = None, lmax: int | None = None) -> "BandPowers":
-        """Keep the whole bands with ``lmin <= l < lmax``."""
-        upper = np.inf if lmax is None else lmax
-        return self[np.flatnonzero((self.lmin >= (lmin or 0)) & (self.lmax <= upper))]
+    @cached_property
+    def fields(self) -> list[str]:
+        return [name for name in FIELDS if name in self.field]
+
+    @cached_property
+    def by_bin(self) -> np.ndarray:
+        """``[bin, field]``: the index of each bin's TT, TE, EE and BB band, or -1."""
+        bins = np.unique(np.column_stack([self.lmin, self.lmax]), axis=0, return_inverse=True)[1]
+        index = np.full((bins.max() + 1, len(FIELDS)), -1)
+        index[bins.ravel(), list(map(FIELDS.index, self.field))] = range(bins.size)
+        return index
+
+    def within(self, lmin: Cut = None, lmax: Cut = None, fields: Sequence[str] = ()) -> np.ndarray:
+        """The indices of the whole bands with ``lmin <= l < lmax``, in some or all `fields`."""
+        for name in {
+            *fields,
+            *(n for cut in (lmin, lmax) if isinstance(cut, Mapping) for n in cut),
+        }:
+            if name not in self.fields:
+                raise InputError(f"it has no spectrum '{name}'. {suggest('', self.fields)}")
+
+        def each(cut: Cut, default: float) -> np.ndarray:
+            limits = [cut.get(name) if isinstance(cut, Mapping) else cut for name in self.field]
+            return np.array([default if limit is None else limit for limit in limits])
+
+        inside = (self.lmin >= each(lmin, 0)) & (self.lmax <= each(lmax, np.inf))
+        return np.flatnonzero(inside & np.isin(self.field, fields or FIELDS))
+
+    def cut(self, lmin: Cut = None, lmax: Cut = None, fields: Sequence[str] = ()) -> "BandPowers":
+        """Keep the bands that are `within` these limits."""
+        return self[self.within(lmin, lmax, fields)]
 
     def __getitem__(self, keep: np.ndarray) -> "BandPowers":
         window = self.window[keep]
@@ -98,31 +145,47 @@ class BandPowers:
             window=window[:, : window.indices.max(initial=0) + 1],
             variance=self.variance[keep],
             covariance=self.covariance[np.ix_(keep, keep)],
+            **{name: array[keep] for name, array in self._optional().items()},
         )
 
     def binned(self, dl: np.ndarray | Mapping[str, np.ndarray]) -> np.ndarray:
         """A theory through the windows: D_l from l = 0, as one array or as one for each field."""
         if isinstance(dl, Mapping):
-            return np.sum([(self.field == f) * self.binned(dl[f]) for f in set(self.field)], axis=0)
+            binned = np.empty(len(self.dl))
+            for name in self.fields:
+                binned[self.field == name] = self.cut(fields=[name]).binned(dl[name])
+            return binned
+        if len(self.fields) > 1:
+            raise InputError(f"give the theory as a mapping, for each of {', '.join(self.fields)}.")
         if len(dl) < self.reach:
             raise InputError(f"the theory ends at l = {len(dl) - 1}; give it to {self.reach - 1}.")
         return self.window @ dl[: self.reach]
 
-    def whitener(self, covariance: str = "diagonal") -> np.ndarray:
-        """Weights (1-D) or a matrix (2-D) that give a residual unit covariance."""
+    def whitener(self, covariance: str = "diagonal") -> Whitener:
+        """The "diagonal" covariance keeps the correlations between the spectra of a bin."""
         check_covariance(covariance)
-        if covariance == "diagonal":
-            return self.variance**-0.5
         try:
-            return np.linalg.inv(np.linalg.cholesky(self.covariance))
+            if covariance == "diagonal":
+                return self.bin_whitener(self.variance, self.cross)
+            return partial(np.matmul, np.linalg.inv(np.linalg.cholesky(self.covariance)))
         except np.linalg.LinAlgError:
             raise InputError("the covariance is not positive definite. Make it again.") from None
+
+    def bin_whitener(self, variance: np.ndarray, cross: np.ndarray | None) -> Whitener:
+        """For these bands, with other values of `variance` and `cross`."""
+        if cross is None or len(self.fields) == 1:
+            weight = variance**-0.5
+            return lambda values: (weight * values.T).T
+        index, held = self.by_bin, self.by_bin >= 0
+        blocks = np.where(held[:, :, None] & held[:, None, :], cross[index], np.eye(len(FIELDS)))
+        inverse = np.linalg.inv(np.linalg.cholesky(blocks))
+        return lambda values: np.einsum("qij,qj...->qi...", inverse, values[index])[held]
 
     def chi2(
         self, dl: np.ndarray | Mapping[str, np.ndarray], covariance: str = "diagonal"
     ) -> float:
-        """The chi² of a theory, given as for `binned`."""
-        residual = whiten(self.whitener(covariance), self.dl - self.binned(dl))
+        """The Gaussian chi² of a theory, given as for `binned`."""
+        residual = self.whitener(covariance)(self.dl - self.binned(dl))
         return float(residual @ residual)
 
     def check_units(self) -> None:
@@ -132,7 +195,10 @@ class BandPowers:
     def fingerprint(self) -> str:
         """A hash of the numbers, which a copied or rewritten file keeps."""
         centres = self.window @ np.arange(self.reach)
-        return fingerprint(self.field.tolist(), self.dl, self.variance, self.covariance, centres)
+        more = [] if self.fields == ["TT"] else self._optional().values()
+        return fingerprint(
+            self.field.tolist(), self.dl, self.variance, self.covariance, centres, *more
+        )
 
     @classmethod
     def load(cls, path: PathLike) -> "BandPowers":
@@ -156,7 +222,3 @@ class BandPowers:
 def check_covariance(kind: str) -> None:
     if kind not in COVARIANCES:
         raise InputError(f"`covariance` cannot be '{kind}'. {suggest(str(kind), COVARIANCES)}")
-
-
-def whiten(whitener: np.ndarray, residual: np.ndarray) -> np.ndarray:
-    return whitener * residual if whitener.ndim == 1 else whitener @ residual

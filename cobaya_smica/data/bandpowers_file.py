@@ -21,11 +21,19 @@ def write_bandpowers(bandpowers: BandPowers, path: PathLike) -> None:
             lmin=bandpowers.lmin[band],
             lmax=bandpowers.lmax[band],
             variance=bandpowers.variance[band],
+            **_optional_tags(bandpowers, band),
             window=window,
             window_ind=band,
         )
     file.add_covariance(bandpowers.covariance)
     fmt.save_file(file, path)
+
+
+def _optional_tags(bandpowers: BandPowers, band: int) -> dict[str, float]:
+    arrays = {"fiducial": bandpowers.fiducial, "offset": bandpowers.offset}
+    if bandpowers.cross is not None:
+        arrays |= {f"cov_{name}": bandpowers.cross[:, i] for i, name in enumerate(FIELDS)}
+    return {name: array[band] for name, array in arrays.items() if array is not None}
 
 
 def read_bandpowers(path: PathLike) -> BandPowers:
@@ -39,14 +47,23 @@ def read_bandpowers(path: PathLike) -> BandPowers:
         if file.covariance is None:
             raise InputError("it has no covariance, and may be cut short. Make it again.")
         fields = {fmt.data_type(*field): field for field in FIELDS}
+        tags = file.data[0].tags
+
+        def tag(name: str) -> np.ndarray:
+            return np.array(file.get_tag(name), dtype=float)
+
         bandpowers = BandPowers(
             field=np.array([fields[point.data_type] for point in file.data]),
             lmin=np.array(file.get_tag("lmin"), dtype=int),
             lmax=np.array(file.get_tag("lmax"), dtype=int),
             dl=np.array(file.mean, dtype=float),
             window=fmt.point_windows(file.data),
-            variance=np.array(file.get_tag("variance"), dtype=float),
+            variance=tag("variance"),
             covariance=np.array(file.covariance.dense, dtype=float),
+            cross=np.transpose([tag(f"cov_{name}") for name in FIELDS])
+            if "cov_TT" in tags
+            else None,
+            **{name: tag(name) for name in ("fiducial", "offset") if name in tags},
         )
         bandpowers.check_units()
         return bandpowers

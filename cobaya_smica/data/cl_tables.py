@@ -1,7 +1,7 @@
 """Spectra from text tables, one for each pair of maps."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +11,20 @@ from .bins import Bins, dl_factor
 from .channel import Channel
 from .errors import InputError, blame
 from .files import PathLike
-from .spectra import PairRanges, Spectra, check_layout, presence, with_autos
+from .spectra import PairRanges, Spectra, check_layout, parse_fields, presence, with_autos
 from .tables import ELL_NAMES, by_multipole, read_table
 from .units import unit_factor
 
-Transfer = Callable[[int, int, int, int], np.ndarray]
-"""Given two channels' indices, lmin and lmax: the beam W_l of their spectrum, from l = 0."""
+Transfer = Callable[[int, int, int, int, str], np.ndarray]
+"""Given two channels' indices, lmin, lmax and a name such as TE: the beam W_l, from l = 0."""
+
+
+def _ordered_file(pattern: PathLike, first: Mapping[str, str], second: Mapping[str, str]) -> Path:
+    text = str(pattern)
+    for number, names in enumerate((first, second), 1):
+        for key, name in names.items():
+            text = text.replace(f"{{{key}{number}}}", name)
+    return Path(text)
 
 
 def pair_file(pattern: PathLike, first: Mapping[str, str], second: Mapping[str, str]) -> Path:
@@ -24,13 +32,7 @@ def pair_file(pattern: PathLike, first: Mapping[str, str], second: Mapping[str, 
 
     In the pattern, each key of `first` stands as ``{key1}`` and each of `second` as ``{key2}``.
     """
-    paths = []
-    for pair in ((first, second), (second, first)):
-        text = str(pattern)
-        for number, names in enumerate(pair, 1):
-            for key, name in names.items():
-                text = text.replace(f"{{{key}{number}}}", name)
-        paths.append(Path(text))
+    paths = _ordered_file(pattern, first, second), _ordered_file(pattern, second, first)
     for path in paths:
         if path.is_file():
             return path
@@ -41,12 +43,12 @@ def pair_file(pattern: PathLike, first: Mapping[str, str], second: Mapping[str, 
 def spectrum_files(
     pattern: PathLike, channels: Sequence[Channel], splits: Sequence[str]
 ) -> dict[tuple[int, int], Path]:
-    """The table of each pair of maps i <= j."""
+    """The table of each pair of maps, in the order that the file has them."""
     maps = [{"channel": channel.name, "split": split} for channel in channels for split in splits]
-    files = {
-        (i, j): pair_file(pattern, maps[i], maps[j])
-        for i, j in combinations_with_replacement(range(len(maps)), 2)
-    }
+    files = {}
+    for i, j in combinations_with_replacement(range(len(maps)), 2):
+        file = pair_file(pattern, maps[i], maps[j])
+        files[(i, j) if file == _ordered_file(pattern, maps[i], maps[j]) else (j, i)] = file
     if len(set(files.values())) < len(files):
         raise InputError(
             f"{pattern}: this gives one file for several spectra. The pattern needs {{channel1}} "
@@ -61,6 +63,7 @@ def read_cl_tables(
     channels: Sequence[Channel],
     bins: Bins,
     splits: Sequence[str] = ("",),
+    fields: Sequence[str] = "T",
     column: str = "TT",
     quantity: str = "cl",
     unit: str = "uK2",
@@ -74,6 +77,9 @@ def read_cl_tables(
     ----------
     pattern
         The path of a table, with ``{channel1}``, ``{split1}``, ``{channel2}``, ``{split2}``.
+    fields, column
+        Columns are named TE, ET, EE and so on, with the first letter for the file's first map.
+        `column` is the name of TT.
     transfer, nside
         The beams and the pixels that are still in the spectra, if any.
     """
@@ -84,21 +90,29 @@ def read_cl_tables(
     factor = np.full(lmax, unit_factor(unit))
     if quantity == "dl":
         factor[2:] /= dl_factor(np.arange(2, lmax))
-    if nside is not None:
-        factor /= pixel_window(nside, lmax) ** 2
-    maps = len(channels) * len(splits)
-    cl = np.full((lmax, maps, maps), np.nan)
+    fields, maps = parse_fields(fields), len(channels) * len(splits)
+    pixels = {f: pixel_window(nside, lmax, 2 * (f != "T")) if nside else 1.0 for f in fields}
+    cl = np.full((lmax, len(fields), maps, len(fields), maps), np.nan)
     for (i, j), file in files.items():
         a, b = i // len(splits), j // len(splits)
         if not present[:, a, b].any():
             continue
-        used = bins[present[:, a, b]]
+        used, table = bins[present[:, a, b]], read_table(file)
         low, high = int(used.lmin[0]), int(used.lmax[-1])
-        with blame(file):
-            ell, values = read_table(file).pair(ELL_NAMES, (column,), named=column)
-            spectrum = by_multipole(ell, values, low, high) * factor[:high]
-        if transfer is not None:
-            spectrum[low:] /= transfer(a, b, low, high)[low:]
-        cl[low:high, i, j] = cl[low:high, j, i] = spectrum[low:]
+        for (m, x), (n, y) in product(enumerate(fields), repeat=2):
+            if len(fields) > 1 and not table.names:
+                raise InputError(f"{file}: add a header that names its columns TT, TE and so on.")
+            if i == j and m > n:
+                continue
+            with blame(file):
+                name = column if x + y == "TT" else x + y
+                ell, values = table.pair(ELL_NAMES, (name,), named=name)
+                spectrum = (
+                    by_multipole(ell, values, low, high) * (factor / pixels[x] / pixels[y])[:high]
+                )
+            if transfer is not None:
+                spectrum[low:] /= transfer(a, b, low, high, x + y)[low:]
+            cl[low:high, m, i, n, j] = cl[low:high, n, j, m, i] = spectrum[low:]
+    options: dict = {"channels": channels, "bins": bins, "splits": len(splits), "pairs": pairs}
     with blame(pattern):
-        return Spectra.from_cl(cl, channels=channels, bins=bins, splits=len(splits), pairs=pairs)
+        return Spectra.from_cl(cl.reshape(lmax, len(fields) * maps, -1), fields=fields, **options)

@@ -33,15 +33,16 @@ def binned_fiducial(window: "csr_array", spectrum: str = "TT") -> np.ndarray:
     return window @ fiducial(spectrum, window.shape[1])
 
 
-def check_level(dl: np.ndarray, ell: np.ndarray, window: "csr_array") -> None:
-    """Refuse temperature spectra ``dl[bin, spectrum]`` that are not at the level of the sky.
+def check_level(dl: np.ndarray, ell: np.ndarray, window: "csr_array", name: str = "TT") -> None:
+    """Refuse spectra ``dl[bin, spectrum]`` that are not at the level of the sky.
 
     NaN marks a missing value. The faintest spectrum is judged, since foregrounds add power.
     """
     bright = ell < 2500  # beyond, foregrounds outshine the CMB
-    ratios = (dl / binned_fiducial(window)[:, None])[bright]
+    ratios = (dl / binned_fiducial(window, name)[:, None])[bright]
     levels = [np.median(np.abs(r[np.isfinite(r)])) for r in ratios.T if np.isfinite(r).any()]
-    if not levels or 0.03 < (level := min(levels)) < 100:
+    # Polarisation can lie far below the noise and the foregrounds.
+    if not levels or 0.03 < (level := min(levels)) < (100 if name == "TT" else 1e6):
         return
     if level < 1e-9:
         cause = "values in K²"

@@ -69,8 +69,9 @@ class Spectra:
 
     def describe(self) -> str:
         names, bins = ", ".join(channel.name for channel in self.channels), self.bins
+        fields = f"fields {', '.join(self.fields)}; " * (self.fields != ("T",))
         return (
-            f"channels {names}; {self.splits} split(s); {len(bins)} bins from "
+            f"{fields}channels {names}; {self.splits} split(s); {len(bins)} bins from "
             f"l = {bins.lmin[0]} to {bins.lmax[-1] - 1}"
         )
 
@@ -204,8 +205,18 @@ class Spectra:
 
     def select(self, names: Sequence[str]) -> "Spectra":
         """Keep the named channels, in the order given."""
-        channels = np.array([channel_index(self.channels, name) for name in names])
-        rows = (channels + len(self.channels) * np.arange(len(self.fields))[:, None]).ravel()
+        return self._subset(
+            [channel_index(self.channels, name) for name in names], self.fields
+        ).cut()
+
+    def in_fields(self, fields: Sequence[str]) -> "Spectra":
+        """Keep some of T, E and B."""
+        if absent := set(fields := parse_fields(fields)) - set(self.fields):
+            raise InputError(f"the spectra have no field {absent.pop()}. Change `fields`.")
+        return self._subset(range(len(self.channels)), fields)
+
+    def _subset(self, channels: Sequence[int], fields: tuple[str, ...]) -> "Spectra":
+        rows = np.array([self.rows_of(field).start + c for field in fields for c in channels])
         maps = (rows[:, None] * self.splits + np.arange(self.splits)).ravel()
         windows = self.windows
         if len(windows) > 1:
@@ -217,8 +228,13 @@ class Spectra:
             dl=self.dl[:, maps[:, None], maps],
             present=self.present[:, rows[:, None], rows],
             windows=windows,
+            fields=fields,
             masks=self.masks and self.masks.in_rows(rows, maps),
-        ).cut()
+        )
+
+    def rows_of(self, field: str) -> slice:
+        first = self.fields.index(field) * len(self.channels)
+        return slice(first, first + len(self.channels))
 
     @property
     def rows(self) -> int:
@@ -255,7 +271,8 @@ class Spectra:
 
     def map_name(self, index: int) -> str:
         row, split = divmod(index, self.splits)
-        name = self.channels[row % len(self.channels)].name
+        field, channel = divmod(row, len(self.channels))
+        name = self.channels[channel].name + f" {self.fields[field]}" * (self.fields != ("T",))
         return f"{name} (split {split + 1})" if self.splits > 1 else name
 
     def _blocks(self) -> np.ndarray:
@@ -271,14 +288,13 @@ class Spectra:
         return self._blocks().transpose(0, 1, 3, 2, 4)[..., unlike].mean(axis=-1)
 
     def check_units(self) -> None:
-        """Refuse temperature spectra that are far from the level of the CMB."""
-        count = len(self.channels)
+        """Refuse spectra that are far from the level of the CMB."""
         dl = np.where(self.present, self.cross() if self.splits > 1 else self.coadded(), np.nan)
         # Only channels near the CMB's peak are sure to be within reach of its level.
         near = np.array([20 < channel.frequency < 400 for channel in self.channels])
         a, b = np.nonzero(np.triu(np.outer(near, near)))
-        if self.fields[0] == "T" and a.size:
-            check_level(dl[:, :count, :count][:, a, b], self.bins.ell, self.window)
+        if a.size:
+            check_level(dl[:, a, b], self.bins.ell, self.window, self.fields[0] * 2)
 
     def fingerprint(self) -> str:
         """A hash of the numbers, which a copied or rewritten file keeps."""

@@ -15,7 +15,7 @@ from .channel import Bandpass, Channel
 from .errors import InputError, blame, suggest
 from .files import PathLike
 from .mask_effects import MaskEffects
-from .spectra import PairRanges, Spectra, check_layout, presence
+from .spectra import PairRanges, Spectra, check_layout, parse_fields, presence
 from .units import unit_factor
 
 
@@ -146,16 +146,18 @@ def import_sacc(
     tracers: Mapping[str, Sequence[str]],
     quantity: str,
     unit: str = "uK2",
+    fields: Sequence[str] = "T",
+    tracers_pol: Mapping[str, Sequence[str]] | None = None,
     pairs: PairRanges | None = None,
 ) -> Spectra:
-    """Read the temperature spectra (type ``cl_00``) that another pipeline wrote.
+    """Read the spectra (types ``cl_00``, ``cl_0e``, ``cl_ee``, ...) that another pipeline wrote.
 
     They must be corrected for beams, and the auto-spectra must keep their noise.
 
     Parameters
     ----------
-    tracers
-        For each channel's name, the tracers of its splits.
+    tracers, tracers_pol
+        For each channel's name, the tracers of its splits; and those of spin 2, if they differ.
     quantity
         "cl" or "dl": SACC's data type does not tell them apart.
     """
@@ -165,15 +167,21 @@ def import_sacc(
         file = fmt.open_file(path, "spectra")
         splits = len(tracers[channels[0].name])
         check_layout(channels, splits)
-        names = [name for channel in channels for name in tracers[channel.name]]
-        if len(set(names)) != len(channels) * splits:
+        fields = parse_fields(fields)
+        maps = [
+            (field, name)
+            for field, channel in product(fields, channels)
+            for name in ((field != "T" and tracers_pol) or tracers)[channel.name]
+        ]
+        names, rows = [name for _, name in maps], len(fields) * len(channels)
+        if len(set(maps)) != rows * splits:
             raise InputError("give every channel the same number of `tracers`, each one once.")
         for name in names:
             if name not in file.tracers:
                 raise InputError(f"it has no tracer '{name}'. {suggest(name, file.tracers)}")
-        points = _points_by_pair(file, [("T", name) for name in names])
+        points = _points_by_pair(file, maps)
         if not points:
-            raise InputError("it has no spectra of type cl_00 between these `tracers`.")
+            raise InputError(f"it has no spectra of {', '.join(fields)} between these `tracers`.")
         bins, dl, windows = _align(points, len(names), splits)
         if quantity == "cl":
             dl *= dl_factor(bins.ell)[:, None, None]
@@ -182,15 +190,16 @@ def import_sacc(
             if not np.isfinite([point.value for point in some]).all():
                 raise InputError(f"{names[i]} × {names[j]} is not finite. Mend the file.")
         # A pair of channels that the file stops early is left out there.
-        held = np.isfinite(dl).reshape(-1, len(channels), splits, len(channels), splits)
+        held = np.isfinite(dl).reshape(-1, rows, splits, rows, splits)
         given = held.any(axis=(2, 4))
         spectra = Spectra(
             tuple(channels),
             bins,
             dl * unit_factor(unit),
             splits=splits,
-            present=given & presence(channels, bins, pairs),
+            present=given & presence(channels, bins, pairs, fields),
             windows=tuple(windows),
+            fields=fields,
         ).cut()
         spectra.check_units()
         return spectra

@@ -1,23 +1,16 @@
 """From a solution to a `Fit`: its errors, its goodness and its windows."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from ..data.spectra import mix_windows
-from .blind import CMB
-from .blocks import PowerFit
-from .component import Pairs
+from .bands import cmb_windows
 from .criteria import Gaussian, KullbackLeibler
 from .goodness import Goodness, divergence, residual_and_dof
-from .problem import Point, Problem
+from .point import Point
+from .problem import Problem
 from .result import Fit
 from .uncertainty import inflation, optimal_covariance, sandwich_covariance, spurious_information
 from .weights import linearise, total_matrices
 from .whitening import Whitening
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 def assess(
@@ -62,21 +55,5 @@ def assess(
         smooth=problem.gauge(smooth)[0].powers,
         total=total,
         inflation=factor,
-        window=_cmb_window(problem, point, whitening, powers),
+        window=cmb_windows(problem, point, whitening, powers),
     )
-
-
-def _cmb_window(
-    problem: Problem, point: Point, whitening: Whitening, powers: PowerFit
-) -> "csr_array":
-    """The pairs' windows, each weighted by its share of the CMB's estimate."""
-    data, spectra = problem.data, problem.data.spectra
-    if len(spectra.windows) == 1 or (part := problem.cmb_part) is None:
-        return spectra.window
-    assert isinstance(part.component, CMB)
-    response = problem.response(point.values) * part.component.law(point.values[part.values]).T
-    a, b = np.triu_indices(spectra.rows)
-    pairs = Pairs(response[:, a], response[:, b] * np.where(a == b, 0.5, 1.0))
-    estimator = np.einsum("qp,qmp->qm", powers.basis[:, problem.cmb], powers.frame)
-    shares = np.einsum("qm,qms->qs", estimator, whitening.jacobian(pairs))
-    return mix_windows(spectra.windows, shares * spectra.present[:, a, b] / data.response[:, a, b])

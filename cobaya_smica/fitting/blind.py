@@ -1,6 +1,7 @@
 """Components with a free power in each bin and a mixing matrix: foregrounds and the CMB."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 
 import numpy as np
 
@@ -36,6 +37,9 @@ class Foreground(Component):
         How many of the columns are not fitted. They are held at the brightest law (a typical one,
         if none is fitted) times powers of ln ν, which is what a varying spectral index adds. A
         free column that the data do not need fits noise, and can stray onto the CMB's law.
+    centre
+        In polarisation, held columns are the laws of dust and of synchrotron, and their changes,
+        about this dust index, dust temperature and synchrotron index. By default these are fitted.
     """
 
     name: str = "foreground"
@@ -46,10 +50,15 @@ class Foreground(Component):
     pivot: tuple[str, ...] = ()
     guided: bool = False
     held: int = 0
+    centre: tuple[float, float, float] | None = None
 
     def setup(self, data: Observation) -> tuple[list[Parameter], list[Parameter]]:
         channels, k = data.spectra.channels, self.dimension
-        if not 1 <= k <= min(len(channels), 4 if self.guided else 64):
+        self._known = partial(levels.diffuse_laws, channels)
+        if data.polarised:
+            self._known = partial(levels.polarised_laws, channels, self.centre or levels.TYPICAL)
+        limited = self.guided or (self.held and data.polarised)
+        if not 1 <= k <= min(len(channels), self._known(k).shape[1] if limited else 64):
             raise InputError(f"`dimension` cannot be {k} here. Lower it, or add channels.")
         if self.pivot and len(self.pivot) != k:
             raise InputError(f"`pivot` needs {k} channel(s), one for each dimension.")
@@ -60,7 +69,7 @@ class Foreground(Component):
         self._pivots = [channel_index(channels, name) for name in self.pivot]
         law, mean = self._first_law(data), None
         if self.guided and not self.held:
-            mean = levels.diffuse_laws(channels, k)
+            mean = self._known(k)
             self._pivots = self._pivots or pivot_rows(mean / np.abs(mean).max(axis=0))
             mean = mean @ self._normaliser(mean, self._pivots)
         pivots = self._pivots or self._best_pivots(law)
@@ -94,8 +103,10 @@ class Foreground(Component):
         if fitted := self.dimension - self.held:
             law = foreground_laws(data, fitted, independent=self.diagonal)
         else:
-            law = levels.diffuse_laws(data.spectra.channels, 1)
-        if self.held:
+            law = self._known(1)
+        if self.held and data.polarised:
+            law = np.column_stack([law, self._known(self.dimension)[:, law.shape[1] :]])
+        elif self.held:
             tilt = np.log([channel.frequency for channel in data.spectra.channels])
             tilt -= tilt[np.abs(law[:, 0] / self._scale).argmax()]
             orders = np.arange(1, self.dimension - law.shape[1] + 1)
@@ -159,7 +170,7 @@ class Foreground(Component):
         k, law = self.dimension, values.reshape(-1, self.dimension)
         laws = [foreground_laws(self._data, k, independent=self.diagonal, signal=near.share())]
         if k <= 4:
-            laws.append(levels.diffuse_laws(self._data.spectra.channels, k))
+            laws.append(self._known(k))
         if k > 1 and near.looseness > 0.05:
             # A dimension that the data barely show has many minima, in no foreseeable direction.
             strong = foreground_laws(
@@ -198,7 +209,10 @@ class Foreground(Component):
     def describe(self) -> str:
         kind = "independent source(s)" if self.diagonal else "dimension(s)"
         law = "free emission law" + (", under loose priors" if self.guided else "")
-        if self.held == self.dimension:
+        if self.held == self.dimension and self.centre:
+            law = "laws held about dust of β = {:.2f} and {:.1f} K, and synchrotron of β = {:.2f}"
+            law = law.format(*self.centre)
+        elif self.held == self.dimension:
             law = "emission law held at a typical one"
         elif self.held:
             law = f"free emission law, but {self.held} dimension(s) held along a change of index"

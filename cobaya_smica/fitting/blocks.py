@@ -11,7 +11,8 @@ import numpy as np
 
 from .component import Derivatives, Pairs
 from .criteria import invert_lower
-from .problem import Point, Problem
+from .point import Point
+from .problem import Problem
 from .whitening import Whitening
 
 _CHUNK = 40_000  # numbers in a slice of the Jacobian, which then stays in the cache

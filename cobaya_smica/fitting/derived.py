@@ -8,7 +8,7 @@ import numpy as np
 from ..data.bins import Bins
 from ..data.errors import InputError
 from .component import Derivatives, dense
-from .problem import Part, Point
+from .point import Part, Point
 from .uncertainty import across_bins
 
 if TYPE_CHECKING:
@@ -78,6 +78,8 @@ def spectrum(fit: "Fit", part: Part, a: int, b: int, *, cosmic_variance: bool) -
     own = part.of(fit.point)
 
     def entry(derivatives: Derivatives) -> np.ndarray:
+        if isinstance(derivatives, tuple) and part.spectrum == "TE":
+            return derivatives.u[a] * derivatives.v[b]
         if isinstance(derivatives, tuple):
             derivatives = type(derivatives)(*(side[..., [a, b], :] for side in derivatives))
             return dense(derivatives)[..., 0, 1]
@@ -90,7 +92,11 @@ def spectrum(fit: "Fit", part: Part, a: int, b: int, *, cosmic_variance: bool) -
     if fit.free[part.values].any():
         by_values[:, part.values] = entry(component.derivatives(*own))
     covariance = fit.errors.between_bins(by_powers, by_values[:, fit.free], fit.spectra.masks)
-    if not cosmic_variance and not fit.problem.powers.fixed[part.powers].all():
+    if (
+        not cosmic_variance
+        and part.spectrum != "TE"
+        and not fit.problem.powers.fixed[part.powers].all()
+    ):
         # The errors were taken at the smooth powers, and so is the part to remove.
         smooth = component.matrix(*part.of(Point(fit.point.values, fit.smooth)))
         data = fit.problem.data
@@ -108,7 +114,7 @@ def cmb_index(fit: "Fit", calibration: float | np.ndarray) -> Estimate:
         raise InputError("the CMB's law was not fitted. Use `blind: true`, or free calibrations.")
 
     def log_law(values: np.ndarray) -> np.ndarray:
-        gains = values[problem.gains]
+        gains = values[problem.gains][part.rows[0]]
         law = np.ravel(part.component.law(values[part.values]))  # type: ignore[arg-type]
         return np.log(np.abs(law * gains if gains.size else law))
 

@@ -64,6 +64,8 @@ def suggest_dimension(
     spectra: Spectra, model: Model | None = None, *, progress: Progress = silent
 ) -> DimensionScan:
     """Fit with 0, 1, 2, ... dimensions in the model's `Foreground`, until one gains nothing."""
+    if len(spectra.fields) > 1:
+        raise InputError("each field has its own dimension. Choose one, with `fields`.")
     model = complete(model, spectra)
     others = list(model.components)
     index = next((i for i, c in enumerate(others) if isinstance(c, Foreground)), None)

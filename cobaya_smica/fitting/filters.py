@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data.spectra import channel_index
 from .blind import CMB
-from .problem import Point
+from .point import Point
 from .result import Fit
 
 
@@ -27,8 +27,8 @@ def component_filters(fit: Fit, channel: str | None = None) -> list[Filter]:
     count, filters = len(spectra.channels), []
     smooth = Point(fit.point.values, fit.smooth)
     gains = problem.response(smooth.values).max(axis=0)
-    for index, field in enumerate(spectra.fields):
-        rows = slice(index * count, (index + 1) * count)
+    for field in spectra.fields:
+        rows = spectra.rows_of(field)
         known = data.to_channels(data.known)[:, rows, rows] > 0
         total = np.where(known, data.to_channels(fit.total)[:, rows, rows], np.eye(count))
         power = np.einsum("qii->qi", total)
@@ -36,12 +36,10 @@ def component_filters(fit: Fit, channel: str | None = None) -> list[Filter]:
         inverse = np.linalg.inv(total / scale) / scale * known * gains[rows, None]
         for part in problem.parts:
             component = part.component
-            if component.instrumental:
+            if component.instrumental or part.spectrum != field * 2:
                 continue
             # A noisy bin's estimate can be negative, and then the filter passes nothing.
-            values, vectors = np.linalg.eigh(
-                component.matrix(*part.of(smooth))[:, rows, rows] / scale
-            )
+            values, vectors = np.linalg.eigh(component.matrix(*part.of(smooth)) / scale)
             own = vectors * np.maximum(values, 0)[:, None] @ vectors.swapaxes(1, 2) * scale
             standing = data.modes @ (np.einsum("qii->qi", own * known) / power)
             if not standing.max() > 1e-9 * data.modes.sum():
@@ -52,7 +50,6 @@ def component_filters(fit: Fit, channel: str | None = None) -> list[Filter]:
             if law is None:  # the part of it that follows its map in this channel
                 law = np.tensordot(data.modes / power[:, seen], own, 1)[:, seen, None]
                 law = law / (law[seen] or 1.0)
-            law = law[rows] if len(law) > count else law
             responses = law.T @ inverse
             gram = responses * gains[rows] @ law
             size = np.sqrt(np.einsum("qii->qi", gram)) + 1e-300

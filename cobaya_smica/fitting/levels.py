@@ -20,6 +20,8 @@ SEDS: dict[str, emission.Sed] = {
     "synchrotron": partial(emission.power_law, beta=-3.0),
     "free_free": partial(emission.power_law, beta=-2.14),
 }
+TYPICAL = (1.6, 19.4, -3.0)
+"""The index and the temperature of dust, and the index of synchrotron."""
 # C_3000 at 217 GHz, in Jy²/sr
 _POWER = {"cib": 18.5, "infrared": 15.5, "radio": 4.2}
 
@@ -48,3 +50,26 @@ def diffuse_laws(channels: Sequence[Channel], count: int) -> np.ndarray:
     else:
         names = ["dust", "synchrotron", "cib", "free_free"]
     return np.stack([emission.law(channels, SEDS[name]) for name in names[:count]], axis=1)
+
+
+def polarised_laws(channels: Sequence[Channel], centre: Sequence[float], count: int) -> np.ndarray:
+    """The same for polarisation: dust and synchrotron, and then how their laws change."""
+    dust = partial(emission.modified_blackbody, beta=centre[0], temperature=centre[1])
+    synchrotron = partial(emission.power_law, beta=centre[2])
+    seds: list[emission.Sed] = [
+        dust,
+        synchrotron,
+        lambda nu: dust(nu) * np.log(nu / 353),
+        lambda nu: synchrotron(nu) * np.log(nu / 23),
+        lambda nu: dust(nu, temperature=1.01 * centre[1]) - dust(nu),
+        lambda nu: dust(nu) * np.log(nu / 353) ** 2,
+    ]
+    frequencies = [channel.frequency for channel in channels]
+    order = (
+        [1, 0, 3, 2]
+        if max(frequencies) < 110
+        else [0, 2, 1, 3]
+        if min(frequencies) > 70
+        else range(4)
+    )
+    return np.stack([emission.law(channels, seds[i]) for i in [*order, 4, 5][:count]], axis=1)

@@ -19,6 +19,13 @@ class Model:
     calibration
         The width of the Gaussian prior on each channel's gain, about 1: `math.inf` for free
         gains and 0 for none. The default is 0.02 with the default components, and else 0.
+    efficiency
+        The same for the gains of E and of B. The default is `calibration` if that is given, and
+        else 0.05 in E with the default components.
+    fields
+        The field of a component, by its name. Any other is repeated in each field of the data.
+    correlated
+        Whether the foregrounds of T and of E have a free correlation in each bin.
     calibration_lmax
         If given, the gains come from a separate fit below this multipole, and are then fixed.
         Umiltà et al. use the first two peaks, which end at about 700.
@@ -46,6 +53,9 @@ class Model:
     components: Sequence[Component] = ()
     _: KW_ONLY
     calibration: float | None = None
+    efficiency: float | None = None
+    fields: Mapping[str, str] = field(default_factory=dict)
+    correlated: bool = True
     calibration_lmax: int | None = None
     reference: str | None = None
     fixed: Mapping[str, Any] = field(default_factory=dict)
@@ -58,10 +68,11 @@ class Model:
 
     def describe(self) -> str:
         lines = [f"{component.name}: {component.describe()}" for component in self.components]
-        if self.calibration:
-            prior = f", with priors of {self.calibration:.2%}" if self.calibration < 1e9 else ""
-            where = f" below l = {self.calibration_lmax}" if self.calibration_lmax else ""
-            lines.append(f"calibration: gains fitted{where} relative to {self.reference}{prior}")
+        for name in ("calibration", "efficiency"):
+            if width := getattr(self, name):
+                prior = f", with priors of {width:.2%}" if width < 1e9 else ""
+                where = f" below l = {self.calibration_lmax}" if self.calibration_lmax else ""
+                lines.append(f"{name}: gains fitted{where} relative to {self.reference}{prior}")
         lines += [f"fixed: {', '.join(self.fixed)}"] if self.fixed else []
         lines += [f"priors: {', '.join(self.priors)}"] if self.priors else []
         return "\n".join(lines)

@@ -11,7 +11,8 @@ from ..data.progress import Progress, silent
 from ..data.spectra import channel_index
 from .criteria import Gaussian, KullbackLeibler, mask_factors
 from .goodness import divergence
-from .problem import Point, Problem
+from .point import Point
+from .problem import Problem
 from .rough import first_exponent
 from .solver import solve
 
@@ -45,7 +46,7 @@ def subset_mismatch(fit: "Fit", problem: Problem, point: Point, names: Sequence[
     data = problem.data
     if names:
         chosen = [channel_index(data.spectra.channels, name) for name in names]
-        data = data.restricted(np.isin(data.channel, chosen))
+        data = data.restricted(np.isin(data.channel % len(data.spectra.channels), chosen))
     model = problem.matrix(point)
     if fit.criterion == KullbackLeibler.name:
         return divergence(data, model)[0]
@@ -58,7 +59,7 @@ def draw_matrices(fit: "Fit", rng: np.random.Generator) -> np.ndarray:
     Under one mask they are exactly the Wishart matrices of Gaussian maps.
     """
     data = fit.problem.data
-    share = np.sqrt(data.spectra.channels[data.reference].fsky)
+    share = np.sqrt(data.spectra.fsky[data.reference])
     masks = share * mask_factors(data, fit.mask_exponent or first_exponent(fit.model))
     spread = data.pad(masks * fit.total)
     matrices = fit.problem.matrix(Point(fit.point.values, fit.smooth))

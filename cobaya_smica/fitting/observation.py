@@ -15,11 +15,21 @@ from .smoothing import smooth_noise
 Form = Literal["split", "coadded", "full"]
 
 
+def word(name: str) -> str:
+    return "".join(c if c.isascii() and c.isalnum() else "_" for c in name)
+
+
+def field_suffix(field: str, fields: tuple[str, ...]) -> str:
+    """What tells the names of one field from those of the others in a fit."""
+    return "" if field == "T" or len(fields) == 1 else f"_{field}"
+
+
 @dataclass(frozen=True, eq=False)
 class Observation:
     """What criteria and components know of the data.
 
-    The matrices have a row for each channel or, in the "full" form, for each split of each.
+    The matrices have a row for each channel or, in the "full" form, for each split of each. With
+    several fields, each channel of each field counts as a channel here.
 
     Attributes
     ----------
@@ -40,14 +50,26 @@ class Observation:
     def __post_init__(self) -> None:
         if self.form == "split" and self.spectra.splits < 2:
             raise InputError("`form: split` needs two or more splits. Use `form: coadded`.")
-        if self.spectra.fields != ("T",):
-            raise InputError("only temperature spectra can be fitted.")
+
+    def in_field(self, field: str) -> "Observation":
+        """One field's data, which is all that a component of that field sees."""
+        return self if len(self.spectra.fields) == 1 else self._views[field]
+
+    @cached_property
+    def _views(self) -> dict[str, "Observation"]:
+        return {f: replace(self, spectra=self.spectra.in_fields(f)) for f in self.spectra.fields}
+
+    @property
+    def polarised(self) -> bool:
+        return "T" not in self.spectra.fields
 
     @cached_property
     def names(self) -> list[str]:
         """Each channel's name, as it stands in the names of parameters."""
+        fields = self.spectra.fields
         return [
-            "".join(c if c.isascii() and c.isalnum() else "_" for c in channel.name)
+            word(channel.name) + field_suffix(field, fields)
+            for field in fields
             for channel in self.spectra.channels
         ]
 
@@ -55,7 +77,7 @@ class Observation:
     def channel(self) -> np.ndarray:
         """The channel of each row."""
         copies = self.spectra.splits if self.form == "full" else 1
-        return np.arange(len(self.spectra.channels)).repeat(copies)
+        return np.arange(self.spectra.rows).repeat(copies)
 
     @cached_property
     def row_names(self) -> list[str]:
@@ -64,7 +86,7 @@ class Observation:
         return [f"{name}_{s + 1}" for name in self.names for s in range(self.spectra.splits)]
 
     def row_index(self, name: str) -> int:
-        if self.form != "full":
+        if self.form != "full" and len(self.spectra.fields) == 1:
             return channel_index(self.spectra.channels, name)
         if name not in self.row_names:
             raise InputError(f"there is no map '{name}'. {suggest(name, self.row_names)}")
@@ -97,7 +119,7 @@ class Observation:
     @cached_property
     def modes(self) -> np.ndarray:
         """The number of modes in each bin, in the reference channel's mask."""
-        return self.spectra.bins.modes * self.spectra.channels[self.reference].fsky
+        return self.spectra.bins.modes * self.spectra.fsky[self.reference]
 
     @cached_property
     def few_modes(self) -> np.ndarray:
@@ -106,16 +128,23 @@ class Observation:
 
     @cached_property
     def guide(self) -> np.ndarray:
-        return binned_fiducial(self.spectra.window)
+        return binned_fiducial(self.spectra.window, self.spectra.fields[0] * 2)
 
     @cached_property
     def response(self) -> np.ndarray:
         """``[bin, channel, channel]``: each pair's CMB, relative to that in the mean window."""
         spectra = self.spectra
         response = np.ones(spectra.present.shape)
-        if len(spectra.windows) > 1:
+        if len(spectra.fields) > 1:
+            for field in spectra.fields:
+                rows = spectra.rows_of(field)
+                response[:, rows, rows] = self.in_field(field).response
+        elif len(spectra.windows) > 1:
             a, b = np.triu_indices(spectra.rows)
-            ratios = np.stack([binned_fiducial(w) / self.guide for w in spectra.windows], axis=1)
+            name = spectra.fields[0] * 2
+            ratios = np.stack(
+                [binned_fiducial(w, name) / self.guide for w in spectra.windows], axis=1
+            )
             response[:, a, b] = response[:, b, a] = np.where(ratios > 0, ratios, 1.0)
         return response
 
@@ -139,7 +168,7 @@ class Observation:
         total = np.einsum("qii->qi", spectra.coadded() / self.response)
         measured = total - np.einsum("qii->qi", spectra.cross() / self.response)
         noise = np.zeros_like(measured)
-        for index, channel in enumerate(spectra.channels):
+        for index, channel in enumerate(spectra.channels * len(spectra.fields)):
             used = spectra.present[:, index].any(axis=1)
             silent = used & ~(measured[:, index] > 1e-13 * np.abs(total[:, index]))
             if silent.any():
@@ -148,7 +177,7 @@ class Observation:
                     f"{spectra.bins.lmin[silent][0]}. Give distinct splits, with the noise left in "
                     "their auto-spectra, in the order 100a, 100b, 143a, 143b, ..."
                 )
-            modes = spectra.bins.modes[used] * channel.fsky * (spectra.splits - 1)
+            modes = spectra.bins.modes[used] * spectra.fsky[index] * (spectra.splits - 1)
             noise[used, index] = smooth_noise(spectra.bins.ell[used], measured[used, index], modes)
         return noise
 

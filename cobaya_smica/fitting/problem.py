@@ -1,85 +1,25 @@
-"""A model joined to data: every parameter in two arrays, and the matrices that they give."""
+"""A model joined to data: the matrices that its parameters give, and their derivatives."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from ..data.bandpowers import FIELDS
 from ..data.errors import InputError, blame, suggest
 from ..data.spectra import Spectra, channel_index
 from .blind import CMB
 from .component import Component, Derivatives, Pairs, Parameter, dense
+from .correlation import Correlation
 from .model import Model
 from .observation import Observation
+from .point import Parameters, Part, Point
 
 MAX_JACOBIAN = 150_000_000
-
-
-class Point(NamedTuple):
-    """The global parameters, and ``powers[bin, power]``."""
-
-    values: np.ndarray
-    powers: np.ndarray
-
-    def matching(self, pattern: str, names: Sequence[str]) -> dict[str, Any]:
-        """The values whose names match, given the names of the parameters and then the powers."""
-        every = dict(zip(names, self.values.tolist() + self.powers.T.tolist(), strict=True))
-        if found := {name: value for name, value in every.items() if fnmatchcase(name, pattern)}:
-            return found
-        raise InputError(f"the fit has no parameter {pattern}. {suggest(pattern, names)}")
-
-
-@dataclass(eq=False)
-class Parameters:
-    """A list of `Parameter` as arrays: flat for global ones, and ``[bin, power]`` for powers."""
-
-    names: list[str]
-    start: np.ndarray
-    fixed: np.ndarray
-    lower: np.ndarray
-    scale: np.ndarray
-    mean: np.ndarray
-    precision: np.ndarray
-    gauge: np.ndarray
-    constrained: np.ndarray
-    """Whether the user has given it a prior."""
-
-    @classmethod
-    def of(cls, parameters: Sequence[Parameter], *bins: int) -> "Parameters":
-        start, mean, precision = np.zeros((3, *bins, len(parameters)))
-        for index, parameter in enumerate(parameters):
-            start[..., index] = parameter.start
-            if parameter.prior:
-                mean[..., index], precision[..., index] = parameter.prior
-                precision[..., index] **= -2
-        return cls(
-            [p.name for p in parameters],
-            start,
-            np.array([p.fixed for p in parameters], dtype=bool),
-            np.array([p.lower for p in parameters]),
-            np.array([p.scale for p in parameters]),
-            mean,
-            precision,
-            np.array([p.gauge for p in parameters], dtype=bool),
-            np.zeros(len(parameters), dtype=bool),
-        )
-
-    def penalty(self, values: np.ndarray) -> np.ndarray:
-        return (self.precision * ~self.fixed * (values - self.mean) ** 2).sum(axis=-1)
-
-
-class Part(NamedTuple):
-    """A component, and where its parameters stand in a `Point`."""
-
-    component: Component
-    values: slice
-    powers: slice
-
-    def of(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
-        return point.values[self.values], point.powers[:, self.powers]
+GAINS = ("cal_", "eff_")
 
 
 class Problem:
@@ -88,53 +28,71 @@ class Problem:
     def __init__(self, spectra: Spectra, model: Model, data: Observation | None = None) -> None:
         assert model.form and model.reference, "the model has not been completed"
         self.model = model
-        cmbs = [i for i, component in enumerate(model.components) if isinstance(component, CMB)]
+        has_cmb = any(isinstance(component, CMB) for component in model.components)
         reference = channel_index(spectra.channels, model.reference)
-        self.data = data = data or Observation(spectra, model.form, reference, bool(cmbs))
+        self.data = data = data or Observation(spectra, model.form, reference, has_cmb)
         self.parts: list[Part] = []
         values: list[Parameter] = []
         powers: list[Parameter] = []
         for component in map(copy, model.components):
-            if not (component.name.isidentifier() and component.name.isascii()):
-                raise InputError(
-                    f"the component name '{component.name}' goes into the names of parameters. "
-                    "Use only letters, digits and underscores, and start with a letter."
-                )
             with blame(f"component {component.name}"):
-                own_values, own_powers = component.setup(data)
+                name = self._spectrum(component)
+                own = component.setup(data if component.instrumental else data.in_field(name[0]))
+            rows = spectra.rows_of(name[0]), spectra.rows_of(name[1])
             self.parts.append(
-                Part(component, _extend(values, own_values), _extend(powers, own_powers))
+                Part(component, _extend(values, own[0]), _extend(powers, own[1]), name, rows)
             )
         self.gains = _extend(values, self._gains())
-        self.cmb_part = self.parts[cmbs[0]] if cmbs else None
-        self.cmb = self.cmb_part.powers.start if self.cmb_part else None
-        """The index of the CMB among the powers."""
+        cmbs = {part.spectrum: part for part in self.parts[::-1] if part.is_cmb}
+        self.cmbs = {name: cmbs[name] for name in FIELDS if name in cmbs}
+        """The CMB's part in each spectrum."""
+        self.cmb_part = next(iter(self.cmbs.values()), None)
+        self.cmb_powers = [part.powers.start for part in self.cmbs.values()]
         self.values = Parameters.of(values)
         self.powers = Parameters.of(powers, len(spectra.bins))
-        self._rows = np.eye(len(spectra.channels))[data.channel]
+        self._rows = np.eye(spectra.rows)[data.channel]
         self._regauge = True
         self._check()
-        own = self.values.fixed.copy()
+        given = self.values.fixed.copy()
         self._constrain(model.fixed, model.priors)
         for part in self.parts:  # a value that the user fixes chooses the gauge
-            self.values.gauge[part.values] &= not (self.values.fixed & ~own)[part.values].any()
+            self.values.gauge[part.values] &= not (self.values.fixed & ~given)[part.values].any()
+
+    def _spectrum(self, component: Component) -> str:
+        fields = self.data.spectra.fields
+        if not (component.name.isidentifier() and component.name.isascii()):
+            raise InputError(
+                "its name goes into the names of parameters. Use only letters, digits and "
+                "underscores, and start with a letter."
+            )
+        if isinstance(component, CMB) and component.blind and len(fields) > 1:
+            raise InputError("a `blind` CMB needs one field. Free `calibration` in its place.")
+        if not isinstance(component, Correlation):
+            return self.model.fields.get(component.name, fields[0]) * 2
+        if not {"T", "E"} <= set(fields):
+            raise InputError("it needs the fields T and E. Remove it.")
+        return "TE"
 
     def _gains(self) -> list[Parameter]:
-        width = self.model.calibration or 0.0
-        if width < 0:
-            raise InputError("`calibration` is the width of a prior, and cannot be negative.")
-        patterns = [*self.model.fixed, *self.model.priors]
-        if not width and not any(pattern.startswith("cal_") for pattern in patterns):
+        spectra, model = self.data.spectra, self.model
+        widths = [
+            (model.calibration if f == "T" else model.efficiency) or 0.0 for f in spectra.fields
+        ]
+        if min(widths) < 0:
+            raise InputError("`calibration` and `efficiency` are widths, and cannot be negative.")
+        if not any(widths) and not any(p.startswith(GAINS) for p in [*model.fixed, *model.priors]):
             return []
+        stems = {"T": "cal", "E": "eff", "B": "eff_B" if "E" in spectra.fields else "eff"}
         return [
             Parameter(
-                f"cal_{name}",
+                f"{stems[field]}_{name}",
                 1.0,
                 fixed=not width or index == self.data.reference,
                 prior=(1.0, width) if 0 < width < np.inf else None,
                 scale=0.1,
             )
-            for index, name in enumerate(self.data.names)
+            for field, width in zip(spectra.fields, widths, strict=True)
+            for index, name in enumerate(self.data.in_field(field).names)
         ]
 
     def _check(self) -> None:
@@ -243,7 +201,10 @@ class Problem:
         total = np.zeros((len(point.powers), size, size))
         for part in self.parts:
             if not part.component.instrumental:
-                total += part.component.matrix(*part.of(point))
+                block = part.component.matrix(*part.of(point))
+                total[:, *part.rows] += block
+                if part.spectrum == "TE":
+                    total[:, *part.rows[::-1]] += block.swapaxes(1, 2)
         return total
 
     def matrix(self, point: Point) -> np.ndarray:
@@ -311,9 +272,10 @@ def _select(derivatives: Derivatives, keep: np.ndarray) -> Derivatives:
 def _to_rows(part: Part, derivatives: Derivatives, response: np.ndarray) -> Derivatives:
     if part.component.instrumental:
         return derivatives
+    first, second = (response[:, rows] for rows in part.rows)
     if isinstance(derivatives, Pairs):
-        return Pairs(response @ derivatives.u, response @ derivatives.v)
-    return response @ derivatives @ response.T
+        return Pairs(first @ derivatives.u, second @ derivatives.v)
+    return first @ derivatives @ second.T
 
 
 def _join(blocks: list[Derivatives], bins: int) -> Derivatives:

@@ -12,11 +12,13 @@ from ..data.spectra import Spectra
 from .assessment import assess
 from .criteria import Gaussian, KullbackLeibler, LeastSquares, positive_definite
 from .defaults import complete
+from .fields import join_fields
 from .model import Model
 from .observation import Observation
-from .problem import Point, Problem
+from .point import Point
+from .problem import Problem
 from .result import Fit
-from .rough import first_exponent, hold_undetected, least_squares, rough_solution
+from .rough import centre_laws, first_exponent, hold_undetected, least_squares, rough_solution
 from .search import impostor, search
 from .solver import Solution, solve
 from .weights import estimate_exponent, smooth_point, total_matrices
@@ -40,15 +42,19 @@ def fit(spectra: Spectra, model: Model | None = None) -> Fit:
 
 def prepare(spectra: Spectra, model: Model | None) -> Problem:
     """The problem of a model, with its defaults chosen and any separate calibration made."""
-    problem = Problem(spectra, complete(model, spectra))
-    if not (model and model.components):
-        problem = hold_undetected(problem)
+    default, model = not (model and model.components), complete(model, spectra)
+    if len(spectra.fields) > 1:
+        problem = join_fields(spectra, model, default=default)
+    else:
+        problem = centre_laws(Problem(spectra, model))
+        problem = hold_undetected(problem) if default else problem
     model = problem.model
-    if model.calibration_lmax and model.calibration:
+    if model.calibration_lmax and (model.calibration or model.efficiency):
         with blame("calibration_lmax"):
             low = spectra.cut(lmax=model.calibration_lmax)
             first = fit_problem(Problem(low, _in_first_bins(model, len(low.bins))))
-        fixed = {**first.values("cal_*"), **model.fixed}
+        gains = {name: first.parameters[name].value for name in problem.values.names[problem.gains]}
+        fixed = {**gains, **model.fixed}
         problem = Problem(spectra, replace(model, fixed=fixed), problem.data)
     return problem
 

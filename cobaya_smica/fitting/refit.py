@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.errors import FitError, InputError, suggest
+from .bands import by_band, within_bins
 from .component import dense
 from .criteria import Gaussian
-from .problem import Point
+from .point import Point
 from .result import Fit
 from .solver import solve
 from .uncertainty import fisher_root
@@ -26,12 +27,14 @@ _MOST_VARIANCE = 2.0  # over that of the stand-alone fit, in the geometric mean 
 
 
 class Refitted(NamedTuple):
-    """The CMB's band powers, with the covariance ``diag(variance) + shared @ shared.T``.
+    """The CMB's band powers, with a covariance within each bin, plus ``shared @ shared.T``.
 
     Attributes
     ----------
     chi2
         The minimum, with the model's priors.
+    variance, cross
+        As in `BandPowers`.
     values, spread
         Every global parameter, and a square root of the refitted ones' covariance.
     """
@@ -39,6 +42,7 @@ class Refitted(NamedTuple):
     chi2: float
     dl: np.ndarray
     variance: np.ndarray
+    cross: np.ndarray | None
     shared: np.ndarray
     values: np.ndarray
     spread: np.ndarray
@@ -88,7 +92,7 @@ class Refit:
         )
 
     def __call__(self, given: np.ndarray) -> Refitted:
-        problem, fit, cmb = self.problem, self.fit, self.problem.cmb
+        problem, fit, cmb = self.problem, self.fit, self.problem.cmb_powers
         values = np.maximum(
             fit.point.values + self._slope @ (given - self._centre), problem.values.lower
         )
@@ -106,10 +110,11 @@ class Refit:
             spread = fisher_root(solution.reduced.fisher)
         except np.linalg.LinAlgError:
             raise FitError("the refit is degenerate") from None
-        state, coupling = solution.state, solution.reduced.coupling[:, cmb]
+        state, coupling = solution.state, by_band(solution.reduced.coupling, cmb)
         if not (solution.remaining < 10 * _TOLERANCE and solution.powers.pivot.min() > 1e-6):
             raise FitError("the refit did not converge")
-        variance = np.einsum("qp,qp->q", *[solution.powers.basis[:, cmb]] * 2)
+        basis = solution.powers.basis[:, cmb]
+        variance, cross = within_bins(list(problem.cmbs), basis @ basis.swapaxes(1, 2))
         # A free spectrum with the CMB's law would fit any cosmology, and draw the chain to itself.
         if np.mean(np.log(variance / fit.bandpowers.variance)) > np.log(_MOST_VARIANCE):
             raise FitError("a foreground's law has come so near the CMB's that they are confused")
@@ -120,8 +125,9 @@ class Refit:
         prior = table.precision[self.sampled] @ (given - table.mean[self.sampled]) ** 2
         return Refitted(
             state.cost - solution.remaining + prior,
-            state.point.powers[:, cmb] - coupling @ solution.step,
+            by_band(state.point.powers, cmb) - coupling @ solution.step,
             variance,
+            cross,
             coupling @ spread,
             values,
             spread,
@@ -166,7 +172,7 @@ class Refit:
         strength, axes = np.linalg.eigh(seen.T @ seen)
         unseen = root @ axes[:, strength < 1e-4]
         weight = fit.bandpowers.variance**-0.5
-        moves = weight[:, None] * reduced.coupling[:, fit.problem.cmb] @ unseen
+        moves = weight[:, None] * by_band(reduced.coupling, fit.problem.cmb_powers) @ unseen
         mix = np.linalg.lstsq(moves, weight * shape, rcond=1e-6)[0]
         if np.sum((moves @ mix - weight * shape) ** 2) > 1e-3 * np.sum((weight * shape) ** 2):
             return []

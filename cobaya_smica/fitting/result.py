@@ -11,11 +11,13 @@ from ..data.bandpowers import BandPowers
 from ..data.errors import InputError
 from ..data.spectra import Spectra, channel_index
 from . import derived
+from .bands import cmb_bandpowers
 from .derived import Estimate, Spectrum
 from .goodness import Goodness
 from .model import Model
 from .montecarlo import MismatchBands, mismatch_bands, subset_mismatch
-from .problem import Point, Problem
+from .point import Point
+from .problem import Problem
 from .uncertainty import Covariance
 
 if TYPE_CHECKING:
@@ -81,27 +83,16 @@ class Fit:
 
     @property
     def has_bandpowers(self) -> bool:
-        return self.problem.cmb is not None and not self.problem.powers.fixed[self.problem.cmb]
+        return (
+            bool(self.problem.cmbs) and not self.problem.powers.fixed[self.problem.cmb_powers].any()
+        )
 
     @cached_property
     def bandpowers(self) -> BandPowers:
         """The CMB's band powers."""
-        cmb, bins = self.problem.cmb, self.spectra.bins
         if not self.has_bandpowers:
             raise InputError("the model has no free CMB, so no band powers. Add a `cmb` component.")
-        by_powers = np.zeros_like(self.point.powers)
-        by_powers[:, cmb] = 1
-        return BandPowers(
-            field=np.full(len(bins), "TT"),
-            lmin=bins.lmin,
-            lmax=bins.lmax,
-            dl=self.point.powers[:, cmb],
-            window=self.window,
-            variance=self.covariance.local[:, cmb, cmb],
-            covariance=self.covariance.between_bins(
-                by_powers, np.zeros((1, self.free.sum())), self.spectra.masks
-            ),
-        )
+        return cmb_bandpowers(self)
 
     @cached_property
     def parameters(self) -> dict[str, Estimate]:

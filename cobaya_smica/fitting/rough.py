@@ -5,14 +5,18 @@ No negative power can make them fail, so they lead a cold start, and compare mod
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from .blind import Foreground
+from .blind import CMB, Foreground
 from .criteria import Gaussian, LeastSquares
 from .defaults import bands
+from .levels import TYPICAL
 from .model import Model
-from .problem import Point, Problem
+from .parametric import Source
+from .point import Point
+from .problem import Problem
 from .search import search
 from .solver import Solution, solve
 from .uncertainty import check_powers
@@ -65,6 +69,36 @@ def significance(simple: tuple[float, float], rich: tuple[float, float]) -> floa
     return float((gain - freedom) / np.sqrt(2 * freedom))
 
 
+def centre_laws(problem: Problem) -> Problem:
+    """The problem with its polarised foregrounds centred on the mean laws that the data show."""
+    model, data = problem.model, problem.data
+    lacking = [c for c in model.components if isinstance(c, Foreground) and not c.centre]
+    if not (data.polarised and any(c.held or c.guided for c in lacking)):
+        return problem
+    sources = [Source("dust", sed="modified_blackbody", free=("beta", "temperature"))]
+    if min(c.frequency for c in data.spectra.channels) < 70 and bands(data.spectra.channels) > 3:
+        sources.append(Source("synchrotron", sed="power_law", free=("beta",)))
+    names = ("dust_beta", "dust_temperature", "synchrotron_beta")[: 1 + len(sources)]
+    priors = dict(zip(names, zip(TYPICAL, (0.2, 3.0, 0.2), strict=True), strict=False))
+    components = (CMB(), *sources, *(c for c in model.components if c.instrumental))
+    physical = Problem(
+        data.spectra, replace(model, components=components, fixed={}, priors=priors), data
+    )
+    found = dict(
+        zip(
+            physical.values.names,
+            rough_solution(physical, thorough=False).state.point.values,
+            strict=True,
+        )
+    )
+    centre: Any = (*(round(float(found[name]), 3) for name in names), *TYPICAL[len(names) :])
+    centred = [
+        replace(c, centre=c.centre or centre) if isinstance(c, Foreground) else c
+        for c in model.components
+    ]
+    return Problem(data.spectra, replace(model, components=tuple(centred)), data)
+
+
 def hold_undetected(problem: Problem) -> Problem:
     """The default problem, less the freedom of foreground dimensions that the data do not show."""
     model, data = problem.model, problem.data
@@ -83,11 +117,35 @@ def hold_undetected(problem: Problem) -> Problem:
         solution = rough_solution(trial, thorough=False)
         return solution.state.cost, data.count.sum() - solution.powers.free.sum()
 
-    detected, rich = block.dimension, score(problem)
-    while detected:
-        if significance(simple := score(with_block(detected - 1)), rich) > DETECTION:
+    def with_detected(detected: int) -> Problem:
+        # A held column takes up what is just too faint to detect, if there are channels to spare.
+        dimension = min(block.dimension, max(1, detected + (bands(data.spectra.channels) >= 5)))
+        dimension = block.dimension if data.spectra.fields == ("B",) else dimension
+        return with_block(dimension, dimension - detected)
+
+    def count_down(detected: int) -> int:
+        rich = score(with_block(detected))
+        while detected:
+            if significance(simple := score(with_block(detected - 1)), rich) > DETECTION:
+                break
+            detected, rich = detected - 1, simple
+        return detected
+
+    if not data.polarised:
+        return with_detected(count_down(block.dimension))
+    # Held changes of index leave a free law nearly degenerate, so with them none is free at first.
+    has_changes = data.spectra.fields == ("B",) and block.dimension > 2
+    detected = 0 if has_changes else count_down(min(block.dimension, 2))
+    while (has_changes or detected >= 2) and detected < block.dimension:
+        cost, dof = score(with_detected(detected))
+        if cost < dof + np.sqrt(2 * dof):
             break
-        detected, rich = detected - 1, simple
-    # A held column takes up what is just too faint to detect, if there are channels to spare.
-    dimension = min(block.dimension, max(1, detected + (bands(data.spectra.channels) >= 5)))
-    return with_block(dimension, dimension - detected)
+        for more in range(detected + 1, min(detected + 2, block.dimension) + 1):
+            freed = score(with_detected(more))
+            chance = len(data.modes) * (block.dimension if dof == freed[1] else 1)  # to fit noise
+            if significance((cost, dof + chance), freed) > DETECTION:
+                detected = more
+                break
+        else:
+            break
+    return with_detected(detected)

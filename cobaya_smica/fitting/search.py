@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .component import Pairs
-from .problem import Part, Point, Problem
+from .point import Part, Point
+from .problem import Problem
 from .solver import Solution
 from .uncertainty import invert_fisher
 
@@ -72,12 +73,12 @@ class _Near:
 
     def share(self) -> np.ndarray:
         point = self.solution.state.point
-        residual = self.problem.data.to_channels(self.problem.residual(point))
+        residual = self.problem.data.to_channels(self.problem.residual(point))[:, *self.part.rows]
         return residual + self.part.component.matrix(*self.part.of(point))
 
     def quadratic(self, terms: Pairs) -> tuple[np.ndarray, np.ndarray]:
         state, powers, reduced = self.solution.state, self.solution.powers, self.solution.reduced
-        response = self.problem.response(state.point.values)
+        response = self.problem.response(state.point.values)[:, self.part.rows[0]]
         jacobian = state.measure.whitening.jacobian(Pairs(response @ terms.u, response @ terms.v))
         jacobian -= powers.frame @ (powers.frame.swapaxes(1, 2) @ jacobian)
         others = np.ones(state.point.values.size, dtype=bool)

@@ -6,7 +6,8 @@ import numpy as np
 
 from .blocks import PowerFit, Reduced, fit_powers, reduce
 from .criteria import Criterion, Measure
-from .problem import Point, Problem
+from .point import Point
+from .problem import Problem
 from .whitening import Whitening
 
 TOLERANCE = 1e-4

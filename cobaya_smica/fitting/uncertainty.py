@@ -8,7 +8,8 @@ from ..data.draws import matrix_root
 from ..data.errors import FitError
 from ..data.mask_effects import MaskEffects
 from .blocks import PowerFit, Reduced, reduce
-from .problem import Point, Problem
+from .point import Point
+from .problem import Problem
 from .whitening import Whitening
 
 _LEAST_CURVATURE = 0.25  # as a share of the Fisher matrix; below, the law is not measured at all
@@ -46,6 +47,15 @@ class Covariance:
         ) @ shared.T
         local = np.einsum("qp,qpr,qr->q", by_powers, self.local, by_powers)
         return half + half.T + across_bins(local, masks)
+
+    def of_powers(self, index: list[int], masks: MaskEffects | None) -> np.ndarray:
+        """Of some powers in every bin, one power after another."""
+        shared, cross = (np.vstack([x[:, i] for i in index]) for x in (-self.coupling, self.cross))
+        half = (0.5 * shared @ self.values + cross) @ shared.T
+        root = np.linalg.cholesky(self.local[:, index][:, :, index])
+        between = np.eye(len(root)) if masks is None else masks.correlation
+        local = np.einsum("qik,rjk,qr->iqjr", root, root, between, optimize=True)
+        return half + half.T + local.reshape(half.shape)
 
 
 def across_bins(variance: np.ndarray, masks: MaskEffects | None) -> np.ndarray:
@@ -156,7 +166,8 @@ def check_values(problem: Problem, free: np.ndarray, reduced: Reduced) -> None:
     strength, vectors = np.linalg.eigh(reduced.fisher[~lost][:, ~lost] * scale[:, None] * scale)
     involved[~lost] = np.linalg.norm(vectors[:, strength < 1e-13], axis=1) > 1e-3
     if involved.any():
+        some = ", ".join(names[involved][:12]) + " and others" * bool(involved.sum() > 12)
         raise FitError(
-            f"the parameters {', '.join(names[involved])} are degenerate, with each other or with "
+            f"the parameters {some} are degenerate, with each other or with "
             "the powers in each bin. Fix one of them, give them priors, or remove a component."
         )

@@ -3,12 +3,14 @@
 import numpy as np
 
 from ..data.bins import dl_factor
+from ..data.fiducial import binned_fiducial
 from .blocks import PowerFit, Reduced, fit_powers, reduce
 from .criteria import Gaussian, positive_definite
 from .noise import Noise
 from .observation import Observation
-from .problem import Point, Problem
-from .smoothing import smooth_signal
+from .point import Point
+from .problem import Problem
+from .smoothing import smooth, smooth_signal
 from .uncertainty import check_powers, check_values, invert_fisher
 from .whitening import Whitening
 
@@ -27,13 +29,13 @@ def linearise(
 
 def smooth_point(problem: Problem, point: Point, powers: PowerFit) -> Point:
     """The solution with a smooth CMB. Its estimate is blind to the foregrounds' powers."""
-    data, cmb, ell = problem.data, problem.cmb, problem.data.spectra.bins.ell
-    if cmb is not None and problem.model.smooth and powers.free[:, cmb].all():
-        column = np.einsum("qpr,qr->qp", powers.basis, powers.basis[:, cmb])
-        estimate, sigma = point.powers[:, cmb], np.sqrt(column[:, cmb])
-        smooth = smooth_signal(ell, estimate, sigma, data.modes, data.guide)
+    data, cmb = problem.data, problem.cmb_powers
+    if cmb and problem.model.smooth and powers.free[:, cmb].all():
+        columns = powers.basis @ powers.basis[:, cmb].swapaxes(1, 2)
+        estimate, sigma = point.powers[:, cmb], np.sqrt(np.einsum("qii->qi", columns[:, cmb]))
+        change = (_smooth_cmb(problem, estimate, sigma) - estimate)[:, :, None]
         # Powers that scatter with the CMB's move back with it.
-        moved = point.powers + column * ((smooth - estimate) / sigma**2)[:, None]
+        moved = point.powers + (columns @ np.linalg.solve(columns[:, cmb], change))[:, :, 0]
         point = Point(point.values, np.maximum(moved, problem.powers.lower))
     if data.few_modes.any() and problem.model.smooth:
         point = Point(point.values, point.powers.copy())
@@ -41,6 +43,22 @@ def smooth_point(problem: Problem, point: Point, powers: PowerFit) -> Point:
             if isinstance(part.component, Noise) and not problem.powers.fixed[part.powers].any():
                 _steady_noise(data, point.powers[:, part.powers])
     return point
+
+
+def _smooth_cmb(problem: Problem, estimate: np.ndarray, sigma: np.ndarray) -> np.ndarray:
+    """``[bin, spectrum]``. TE changes sign, so its correlation coefficient is what is smoothed."""
+    data, names, ell = problem.data, list(problem.cmbs), problem.data.spectra.bins.ell
+    result = estimate.copy()
+    for i, name in enumerate(names):
+        if name != "TE":
+            own = data.in_field(name[0])
+            result[:, i] = smooth_signal(ell, estimate[:, i], sigma[:, i], own.modes, own.guide)
+    if names[:3] == ["TT", "TE", "EE"]:
+        tt, te, ee = (binned_fiducial(data.spectra.window, name) for name in names[:3])
+        usual, scale = te / np.sqrt(tt * ee), np.sqrt(result[:, 0] * result[:, 2])
+        excess = smooth(ell, estimate[:, 1] / scale - usual, sigma[:, 1] / scale)
+        result[:, 1] = scale * np.clip(usual + excess, -0.95, 0.95)
+    return result
 
 
 def _steady_noise(data: Observation, noise: np.ndarray) -> None:

@@ -1,22 +1,30 @@
 # A SACC file of band powers, relative to the working directory, or example:planck_sim.
 # Leave it out to take them from the SmicaRefit theory.
 bandpowers: null
-# diagonal: the Fisher variances at fixed global parameters. The nuisance terms take up the modes
-#   that the bands share.
-# full: the covariance with the fit's global parameters marginalised. With SmicaRefit, this is
-#   the default.
+# Any of TT, TE, EE and BB. By default, all that the band powers have.
+fields: null
+# diagonal: the Fisher covariance at fixed global parameters, which links only the spectra of one
+#   bin. The nuisance terms take up the modes that the bands share.
+# full: the covariance with the fit's global parameters marginalised. With SmicaRefit, and with
+#   polarisation, this is the default.
 covariance: diagonal
-# Keep only the whole bands with lmin <= l < lmax.
+# gaussian, hamimeche_lewis, or auto: the second for bands of under 2000 modes, unless all are TT.
+form: auto
+# Keep only the whole bands with lmin <= l < lmax. Each may be a mapping, as in {TE: 2000}.
 lmin: null
 lmax: null
-# Terms that are added to the CMB: any of ps, cib, dust and template, and the products of your own
-# theories.
+# Terms that are added to the CMB: any of ps, cib, dust, sync and template; the same with _TE, _EE
+# or _BB; and the products of your own theories. A file's TE and EE get dust terms by default, and
+# one with no TT gets none of these three.
 nuisance: [ps, cib, dust]
 # For the template term: a table of l and D_l in µK², or example:planck_sim
 template: null
 # Whether to sample the maps' calibration. The theory is divided by y_cal², whose prior is
 # 1 ± 0.0025. Giving y_cal in the params block has the same effect.
 y_cal: false
+# The same for the polarisation efficiency: TE is divided by y_pol, and EE and BB by its square.
+# Its prior is 1 ± 0.05.
+y_pol: false
 # Goes before the names of the nuisance parameters, so that two likelihoods do not share them.
 prefix: ""
 # Set from the files, so that a chain cannot be resumed with other data.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from cobaya.theory import Theory
 
-from ..cosmology.boltzmann import DERIVED, Cosmology, NoSolution, run_camb
+from ..cosmology.boltzmann import DERIVED, SPECTRA, Cosmology, NoSolution, run_camb
 from ..cosmology.emulator import RETRAIN, TrainedEmulator
 from ..data.bins import dl_factor
 from ..data.emission import T_CMB
@@ -17,7 +17,7 @@ _ALIASES = {"omega_de": "omegal", "zre": "zrei"}
 
 
 class Emulator(Theory):
-    """A fast stand-in for the camb theory: the lensed TT spectrum and derived parameters.
+    """A fast stand-in for the camb theory: the lensed spectra and derived parameters.
 
     It takes camb's options and refuses what it was not trained for. It never extrapolates:
     beyond its validated ranges it calls CAMB.
@@ -53,7 +53,7 @@ class Emulator(Theory):
         self._settings = dict(self.extra_args or {})
         self._lmax = int(self._settings.pop("lmax", 1)) + 1
         self._hubble_range = tuple(self._settings.pop("theta_H0_range", (10, 100)))
-        self._sigma8 = False
+        self._sigma8, self._spectra = False, {"TT"}
 
     def _camb_name(self, name: str) -> str:
         name = self.renames.get(name, name)
@@ -74,8 +74,9 @@ class Emulator(Theory):
         self._sigma8 |= "sigma8" in requirements
         for spectrum, lmax in (requirements.get("Cl") or {}).items():
             with logged(self):
-                if spectrum.lower() != "tt":
+                if spectrum.upper() not in SPECTRA:
                     raise InputError(f"{self._label} has no {spectrum} spectrum. Use camb.")
+            self._spectra.add(spectrum.upper())
             self._lmax = max(self._lmax, lmax + 1)
 
     def initialize_with_provider(self, provider: Any) -> None:
@@ -92,8 +93,10 @@ class Emulator(Theory):
             given = {*fixed, *varied}
             if len(given & {"H0", "cosmomc_theta"}) != 1 or "tau" not in given:
                 raise InputError(f"it needs tau, and one of H0 and cosmomc_theta. {RETRAIN}")
-            self._emulate = trained.matching(max(self._lmax, 3), sigma8=self._sigma8)
-        known = {*trained.names, "H0"}
+            self._emulate = trained.matching(
+                max(self._lmax, 3), sigma8=self._sigma8, spectra=self._spectra
+            )
+        known = {*trained.names, *(trained.extras & given), "H0"}
         values = trained.header["defaults"] | fixed
         self._constants = {name: values[name] for name in known if values.get(name) is not None}
         self._inputs = {p: n for p in self.input_params if (n := self._camb_name(p)) in known}
@@ -107,7 +110,7 @@ class Emulator(Theory):
         low, high = self._hubble_range
         if result is None or not ("H0" in point or low <= result.derived["H0"] <= high):
             return False
-        state["dl"], state["cosmology"] = result.dl, result.derived
+        state["spectra"], state["cosmology"] = result.spectra, result.derived
         result.derived.update(point)
         if want_derived:
             state["derived"] = {p: result.derived[name] for p, name in self._outputs.items()}
@@ -130,15 +133,16 @@ class Emulator(Theory):
         return self.current_state["cosmology"][self._camb_name(p)]
 
     def get_Cl(self, ell_factor: bool = False, units: str = "FIRASmuK2") -> dict[str, np.ndarray]:
-        tt = self.current_state["dl"][: self._ell.size]
-        if ell_factor and units == "FIRASmuK2":
-            return {"ell": self._ell, "tt": tt.copy()}
-        kelvin = self._trained.header["settings"].get("TCMB", T_CMB) / T_CMB
-        factors = {"FIRASmuK2": 1.0, "FIRASK2": 1e-6, "muK2": kelvin, "K2": 1e-6 * kelvin}
-        tt = tt * (factors | {"1": 1e-6 / T_CMB})[units] ** 2
-        if not ell_factor:
-            tt[1:] /= dl_factor(self._ell[1:])
-        return {"ell": self._ell, "tt": tt}
+        spectra, size = self.current_state["spectra"], self._ell.size
+        result = {name.lower(): spectra[name][:size].copy() for name in self._spectra}
+        if not (ell_factor and units == "FIRASmuK2"):
+            kelvin = self._trained.header["settings"].get("TCMB", T_CMB) / T_CMB
+            factors = {"FIRASmuK2": 1.0, "FIRASK2": 1e-6, "muK2": kelvin, "K2": 1e-6 * kelvin}
+            for dl in result.values():
+                dl *= (factors | {"1": 1e-6 / T_CMB})[units] ** 2
+                dl[1:] /= 1 if ell_factor else dl_factor(self._ell[1:])
+        result["ell"] = self._ell
+        return result
 
     def usage(self) -> str:
         calls = self.camb_calls + self.unsolved

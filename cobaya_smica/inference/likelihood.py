@@ -8,19 +8,23 @@ import numpy as np
 from cobaya.likelihood import Likelihood
 
 from .. import __version__
-from ..data.bandpowers import BandPowers, check_covariance, whiten
+from ..data.bandpowers import BandPowers, Cut, check_covariance
 from ..data.errors import InputError, blame
 from ..data.files import fingerprint, locate
 from ..data.template import read_template
 from .adapter import REFIT_PRODUCT, check_options, check_unchanged, logged, names_in, supplier
+from .comparison import Comparison
 from .fisher import offer_fisher_proposal
-from .nuisance import TERMS, NuisanceTerm
+from .nuisance import NuisanceTerm, ResidualTemplate, built_in, default_params, default_terms
 
-_Y_CAL = {
-    "prior": {"dist": "norm", "loc": 1.0, "scale": 0.0025},
-    "ref": {"dist": "norm", "loc": 1.0, "scale": 0.0005},
-    "proposal": 0.0005,
-    "latex": r"y_\mathrm{cal}",
+_GAINS = {
+    name: {
+        "prior": {"dist": "norm", "loc": 1.0, "scale": width},
+        "ref": {"dist": "norm", "loc": 1.0, "scale": 0.0005},
+        "proposal": 0.0005,
+        "latex": rf"y_\mathrm{{{name[2:]}}}",
+    }
+    for name, width in (("y_cal", 0.0025), ("y_pol", 0.05))
 }
 
 
@@ -28,43 +32,73 @@ def _terms(nuisance: Any) -> list[str]:
     return names_in(nuisance, "nuisance")
 
 
-def _load(options: Mapping[str, Any]) -> tuple[BandPowers | None, str]:
-    """The file's band powers within the cuts, if there is one, and a fingerprint of the files."""
-    for cut in ("lmin", "lmax"):
-        if not isinstance(options[cut], int | float | None):
-            raise InputError(f"`{cut}` must be a number, not '{options[cut]}'.")
+def _selection(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `BandPowers.cut`."""
+    for key in ("lmin", "lmax"):
+        limits = cut.values() if isinstance(cut := options[key], Mapping) else [cut]
+        if not all(isinstance(limit, int | float | None) for limit in limits):
+            raise InputError(f"`{key}` must be a number, or one for each spectrum, not '{cut}'.")
+    fields = [name.upper() for name in names_in(options["fields"], "fields")]
+    return {"lmin": options["lmin"], "lmax": options["lmax"], "fields": fields}
+
+
+def _load(options: Mapping[str, Any]) -> BandPowers | None:
+    """The band powers within the cuts, unless a refit is to give them."""
+    selection = _selection(options)
+    if (source := options["bandpowers"]) is None:
+        return None
+    with blame(source):
+        bandpowers = source if isinstance(source, BandPowers) else BandPowers.load(source)
+        return bandpowers.cut(**selection)
+
+
+def _checked(options: Mapping[str, Any], bandpowers: BandPowers | None) -> str:
+    """Refuse faulty options, and give a fingerprint of the files."""
     check_covariance(options["covariance"])
-    if ("template" in _terms(options["nuisance"])) != (options["template"] is not None):
-        raise InputError(
-            "the `template` option and `template` in `nuisance` go together. Give both."
-        )
-    bandpowers, parts = None, []
-    if (source := options["bandpowers"]) is not None:
-        with blame(source):
-            bandpowers = source if isinstance(source, BandPowers) else BandPowers.load(source)
-            bandpowers = bandpowers.cut(options["lmin"], options["lmax"])
+    terms = {name: term for name in _terms(options["nuisance"]) if (term := built_in(name))}
+    if sum(kind is ResidualTemplate for kind, _ in terms.values()) != (
+        options["template"] is not None
+    ):
+        raise InputError("the `template` option and one `template` in `nuisance` go together.")
+    parts = []
+    if bandpowers is not None:
+        with blame(options["bandpowers"]):
             bandpowers.whitener(options["covariance"])
+            Comparison(bandpowers, options["form"])
+        for name, (_, spectrum) in terms.items():
+            _check_spectrum(name, spectrum, bandpowers)
         parts.append(bandpowers.fingerprint())
     if (template := options["template"]) is not None:
         if bandpowers is not None:
             read_template(template, bandpowers.ell, bandpowers.reach)
         parts.append(fingerprint(locate(template, "template")))
-    return bandpowers, fingerprint(parts)
+    return fingerprint(parts)
+
+
+def _check_spectrum(term: str, spectrum: str, bandpowers: BandPowers) -> None:
+    if spectrum not in bandpowers.fields:
+        raise InputError(
+            f"the term `{term}` adds to {spectrum}, but the band powers have only "
+            f"{', '.join(bandpowers.fields)}. Change `nuisance`, which may be []."
+        )
 
 
 class SmicaLikelihood(Likelihood):
-    """A Gaussian likelihood of SMICA's CMB band powers (Umiltà et al. 2019, eq. 26).
+    """The likelihood of SMICA's CMB band powers (Umiltà et al. 2019, eq. 26).
 
-    The theory's spectrum and the nuisance terms are compared with them through their windows.
+    The theory's spectra and the nuisance terms are compared with them through their windows.
     """
 
     bandpowers: str | BandPowers | None
+    fields: list[str] | None
     covariance: str
-    lmin: int | None
-    lmax: int | None
+    form: str
+    lmin: Cut
+    lmax: Cut
     nuisance: list[str] | None
     template: str | None
     y_cal: bool
+    y_pol: bool
     prefix: str
     fingerprint: str | None
 
@@ -75,32 +109,36 @@ class SmicaLikelihood(Likelihood):
     def get_modified_defaults(cls, defaults: dict, input_options: Mapping = {}) -> dict:
         # This runs before cobaya touches the output, so bad input costs no chain.
         check_options(input_options, defaults)
-        if input_options.get("bandpowers") is None:
+        data = _load({**defaults, **input_options})
+        # Only TT has enough default terms to take up the errors that its bands share.
+        if data is None or data.fields != ["TT"]:
             defaults = defaults | {"covariance": "full"}
+        if data is not None:
+            defaults = defaults | {"nuisance": default_terms(data.fields)}
         options = {**defaults, **input_options}
-        params = {"y_cal": _Y_CAL} if options["y_cal"] else {}
-        for name in _terms(options["nuisance"]):
-            params |= TERMS[name].get_defaults()["params"] if name in TERMS else {}
+        params = {name: info for name, info in _GAINS.items() if options[name]}
+        for term in filter(None, map(built_in, _terms(options["nuisance"]))):
+            params |= default_params(*term)
         prefix = options["prefix"] or ""
         params = {prefix + name: dict(info) for name, info in params.items()}
         for info in params.values() if prefix else ():
             info["latex"] = rf"{{{info['latex']}}}^\mathrm{{{prefix.replace('_', '')}}}"
-        return defaults | {"params": params, "fingerprint": _load(options)[1]}
+        return defaults | {"params": params, "fingerprint": _checked(options, data)}
 
     def initialize(self) -> None:
         with logged(self):
-            data, current = _load(vars(self))
-            check_unchanged(
-                self.fingerprint, current, f"{self.bandpowers or 'the data'} or the template"
-            )
+            data = _load(vars(self))
+            source = f"{self.bandpowers or 'the data'} or the template"
+            check_unchanged(self.fingerprint, _checked(vars(self), data), source)
         self.prefix = self.prefix or ""
         self.refitted = data is None
-        self._fields: list[str] = []
+        self._reach: dict[str, int] = {}
         if data is not None:
             self._adopt(data)
             self._whitener = data.whitener(self.covariance)
         self._products = [
-            f"{self.get_name()}.{name}" if name in TERMS else name for name in _terms(self.nuisance)
+            f"{self.get_name()}.{name}" if built_in(name) else name
+            for name in _terms(self.nuisance)
         ]
         if not self._products and self.covariance == "diagonal":
             self.mpi_warning(
@@ -109,44 +147,52 @@ class SmicaLikelihood(Likelihood):
             )
 
     def _adopt(self, data: BandPowers) -> None:
-        self.data, self._reach = data, data.reach
-        self._fields = sorted(set(data.field.tolist()))
+        self.data, self._comparison = data, Comparison(data, self.form)
+        self._reach = self._comparison.reach
+        self._polarisations = 2 - np.char.count(data.field, "T")
 
     def get_helper_theories(self) -> dict[str, NuisanceTerm]:
         helpers = {}
         for name, product in zip(_terms(self.nuisance), self._products, strict=True):
-            if name in TERMS:
+            if term := built_in(name):
+                kind, spectrum = term
                 info: dict[str, Any] = {"prefix": self.prefix, "params": {}}
-                info |= {"template": self.template} if name == "template" else {}
-                helpers[product] = TERMS[name](info, name=product, timing=bool(self.timer))
+                info |= {"spectrum": spectrum, "suffix": f"_{spectrum}"} if spectrum != "TT" else {}
+                info |= {"template": self.template} if kind is ResidualTemplate else {}
+                helpers[product] = kind(info, name=product, timing=bool(self.timer))
         return helpers
 
     def get_can_support_params(self) -> list[str]:
-        return [self.prefix + "y_cal"]
+        return [self.prefix + name for name in _GAINS]
 
     def get_requirements(self) -> dict[str, Any]:
         # A refit's bands are unknown until cobaya has found the theory.
-        lmax, ell = (self.data.reach - 1, self.data.ell) if self._fields else (2, np.zeros(1))
-        request = {"lmax": lmax, "span": (float(ell.min()), float(ell.max()))}
-        needs = {"Cl": {field.lower(): lmax for field in self._fields or ["TT"]}} | dict.fromkeys(
-            self._products, request
-        )
+        reach, ell = (self._reach, self.data.ell) if self._reach else ({"TT": 3}, np.zeros(1))
+        request = {"lmax": max(reach.values()) - 1, "span": (float(ell.min()), float(ell.max()))}
+        needs: dict[str, Any] = {"Cl": {name.lower(): size - 1 for name, size in reach.items()}}
+        needs |= dict.fromkeys(self._products, request)
         if self.refitted:
-            options = {name: getattr(self, name) for name in ("lmin", "lmax", "covariance")}
+            with logged(self):
+                options = {"cut": _selection(vars(self)), "covariance": self.covariance}
             needs[REFIT_PRODUCT] = options | {"for": self.get_name()}
         return needs
 
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
-        if not self._fields:
+        if not self._reach:
             refit = provider.requirement_providers[REFIT_PRODUCT]
             with logged(self):
-                self._adopt(refit.bandpowers.cut(self.lmin, self.lmax))
+                self._adopt(refit.bandpowers.cut(**_selection(vars(self))))
             provider.model.add_requirements({})  # asks every component again, and returns here
             self._note_shared_directions(refit, provider.model)
             return
         self._get_cl = provider.get_Cl
-        self._terms = [supplier(provider, product) for product in self._products]
+        self._terms = []
+        for product in self._products:
+            spectrum = getattr(provider.requirement_providers[product], "spectrum", "TT")
+            with logged(self):
+                _check_spectrum(product.rpartition(".")[2], spectrum, self.data)
+            self._terms.append((spectrum, supplier(provider, product)))
         if self.refitted:
             self._bands = supplier(provider, REFIT_PRODUCT)
         offer_fisher_proposal(provider.model)
@@ -159,7 +205,10 @@ class SmicaLikelihood(Likelihood):
             if not isinstance(term, NuisanceTerm) or not theory.refit.names:
                 continue
             for name, dl in term.slopes().items():
-                shape = bands.binned(np.pad(dl, (0, max(0, bands.reach - dl.size)), mode="edge"))
+                dl = np.pad(dl, (0, max(0, bands.reach - dl.size)), mode="edge")
+                shape = bands.binned(
+                    {field: dl * (field == term.spectrum) for field in bands.fields}
+                )
                 twins = [twin for twin in theory.refit.mimics(shape) if twin in sampled]
                 if name in sampled and twins:
                     self.mpi_warning(
@@ -174,33 +223,29 @@ class SmicaLikelihood(Likelihood):
 
     def prediction(self, **params: float) -> np.ndarray:
         """The band powers that the current theory and nuisance terms predict."""
-        spectra = self._get_cl(ell_factor=True, units="FIRASmuK2")
-        data, reach = self.data, self._reach
-        if "TT" in self._fields:
-            tt = spectra["tt"][:reach]
-            for term in self._terms:
-                tt = tt + term()[:reach]
-        if self._fields == ["TT"]:
-            predicted = data.window @ tt
-        else:
-            predicted = data.binned(
-                {f: tt if f == "TT" else spectra[f.lower()] for f in self._fields}
-            )
-        gain = params.get(self.prefix + "y_cal")
-        return predicted if gain is None else predicted / gain**2
+        theory = self._get_cl(ell_factor=True, units="FIRASmuK2")
+        spectra = {name: theory[name.lower()][:reach] for name, reach in self._reach.items()}
+        for name, term in self._terms:
+            spectra[name] = spectra[name] + term()[: self._reach[name]]
+        predicted = self._comparison.binned(spectra)
+        if params:
+            predicted /= params.get(self.prefix + "y_cal", 1.0) ** 2
+            predicted /= params.get(self.prefix + "y_pol", 1.0) ** self._polarisations
+        return predicted
 
     def residual(self, **params: float) -> np.ndarray:
         """The vector whose squared length is the chi² of the band powers."""
         predicted = self.prediction(**params)
         if self.refitted:
-            return self._bands().residual(predicted)
-        return whiten(self._whitener, self.data.dl - predicted)
+            bands = self._bands()
+            return bands.whitened(self._comparison.difference(bands.dl, predicted))
+        return self._whitener(self._comparison.difference(self.data.dl, predicted))
 
     def observed(self) -> BandPowers:
         """The band powers at the current point, with only their independent errors."""
         data = self.data
         if self.refitted:
-            data = replace(data, dl=self._bands().dl, variance=self._bands().weight ** -2)
+            data = replace(data, dl=self._bands().dl, variance=self._bands().variance)
         return replace(data, covariance=np.diag(data.variance))
 
     def calculate(self, state: dict, want_derived: bool = True, **params: float) -> None:

@@ -1,5 +1,6 @@
 """Theories for what the fit leaves of the foregrounds in the CMB's band powers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,15 @@ class NuisanceTerm(HelperTheory):
     List the subclass in the theory block, and its name there in the likelihood's `nuisance`.
     """
 
+    spectrum: str = "TT"
+    """The spectrum that it is added to."""
     prefix: str = ""
+    suffix: str = ""
     speed: float = 200_000
     stop_at_error: bool = True
 
     def dl(self, **params: float) -> np.ndarray:
-        """D_l^TT in µK² at the multipoles `self.ell`, which start at 0."""
+        """D_l in µK² at the multipoles `self.ell`, which start at 0."""
         raise NotImplementedError
 
     def prepare(self) -> None:
@@ -35,7 +39,7 @@ class NuisanceTerm(HelperTheory):
         return [self.get_name()]
 
     def get_can_support_params(self) -> list[str]:
-        return [self.prefix + name for name in self.get_defaults().get("params", {})]
+        return [self.prefix + name + self.suffix for name in self.get_defaults().get("params", {})]
 
     def must_provide(self, **requirements: Any) -> None:
         super().must_provide(**requirements)
@@ -61,13 +65,17 @@ class NuisanceTerm(HelperTheory):
         }
         base = self.dl(**values)
         changes = {
-            self.prefix + n: self.dl(**values | {n: v + 1}) - base for n, v in values.items()
+            self.prefix + n + self.suffix: self.dl(**values | {n: v + 1}) - base
+            for n, v in values.items()
         }
         return {name: change for name, change in changes.items() if change.any()}
 
     def calculate(self, state: dict, want_derived: bool = True, **values: float) -> None:
-        if self.prefix:
-            values = {name.removeprefix(self.prefix): value for name, value in values.items()}
+        if self.prefix or self.suffix:
+            values = {
+                name.removeprefix(self.prefix).removesuffix(self.suffix): value
+                for name, value in values.items()
+            }
         state[self._name] = self.dl(**values)
 
 
@@ -94,13 +102,23 @@ class ClusteredCIB(NuisanceTerm):
 
 
 class Dust(NuisanceTerm):
-    """Residual Galactic dust: C_l ∝ l^-2.6, with D_500 = A_dust."""
+    """Residual Galactic dust: C_l ∝ l^-2.6, with D_500 = A_dust. Polarised, l^-2.42 and D_80."""
 
     def prepare(self) -> None:
-        self._shape = power_law(self.ell, -2.6, pivot=500)
+        self._shape = power_law(self.ell, *((-2.6, 500) if self.spectrum == "TT" else (-2.42, 80)))
 
     def dl(self, **params: float) -> np.ndarray:
         return params["A_dust"] * self._shape
+
+
+class Synchrotron(NuisanceTerm):
+    """Residual synchrotron: C_l ∝ l^-2.8, with D_80 = A_sync."""
+
+    def prepare(self) -> None:
+        self._shape = power_law(self.ell, -2.8, pivot=80)
+
+    def dl(self, **params: float) -> np.ndarray:
+        return params["A_sync"] * self._shape
 
 
 class ResidualTemplate(NuisanceTerm):
@@ -121,5 +139,35 @@ TERMS: dict[str, type[NuisanceTerm]] = {
     "ps": PointSources,
     "cib": ClusteredCIB,
     "dust": Dust,
+    "sync": Synchrotron,
     "template": ResidualTemplate,
 }
+_SIZES = {"TE": 0.1, "EE": 0.01, "BB": 1e-4}  # of residuals, over those in TT
+
+
+def default_terms(spectra: Sequence[str]) -> list[str]:
+    """BB has none, because a free dust term there would be nearly a copy of r."""
+    terms = {"TT": ["ps", "cib", "dust"], "TE": ["dust_TE"], "EE": ["dust_EE"]}
+    return [term for name in spectra for term in terms.get(name, [])]
+
+
+def built_in(name: str) -> tuple[type[NuisanceTerm], str] | None:
+    """The class and the spectrum of a term such as "dust" or "dust_BB", if it is one of ours."""
+    kind, _, spectrum = name.partition("_")
+    if kind in TERMS and (not spectrum or spectrum.upper() in _SIZES):
+        return TERMS[kind], spectrum.upper() or "TT"
+    return None
+
+
+def default_params(kind: type[NuisanceTerm], spectrum: str) -> dict[str, dict[str, Any]]:
+    """In polarisation, names end in that of the spectrum, and amplitudes have flat priors."""
+    params = kind.get_defaults()["params"]
+    if spectrum == "TT":
+        return params
+    for name, info in params.items():
+        info["latex"] = rf"{{{info['latex']}}}^{{{spectrum}}}"
+        if name.startswith("A_") and kind is not ResidualTemplate:
+            size = _SIZES[spectrum]
+            info["ref"] = {"dist": "norm", "loc": 0, "scale": size}
+            info |= {"prior": {"min": -500, "max": 500}, "proposal": 3 * size}
+    return {f"{name}_{spectrum}": info for name, info in params.items()}

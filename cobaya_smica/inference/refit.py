@@ -9,7 +9,7 @@ import numpy as np
 from cobaya.theory import Theory
 from threadpoolctl import ThreadpoolController
 
-from ..data.bandpowers import BandPowers
+from ..data.bandpowers import BandPowers, Whitener
 from ..data.errors import FitError, InputError
 from ..data.files import fingerprint
 from ..data.spectra import Spectra
@@ -31,17 +31,18 @@ _prepared: dict[str, Refit] = {}
 class Bands(NamedTuple):
     """Refitted band powers, in the form that makes a likelihood's evaluation cheap.
 
-    The chi² of a prediction is `chi2` plus the squared length of `residual`.
+    The chi² of a prediction is `chi2` plus the squared length of its `whitened` residual.
     """
 
     chi2: float
     dl: np.ndarray
-    weight: np.ndarray
+    variance: np.ndarray
+    whitener: Whitener
     shared: np.ndarray
     gain: np.ndarray
 
-    def residual(self, predicted: np.ndarray) -> np.ndarray:
-        scaled = self.weight * (self.dl - predicted)
+    def whitened(self, residual: np.ndarray) -> np.ndarray:
+        scaled = self.whitener(residual)
         amplitudes = self.gain @ scaled  # of the shared modes, by Woodbury's identity
         return np.concatenate([scaled - self.shared @ amplitudes, amplitudes])
 
@@ -68,16 +69,16 @@ def _levels(refit: Refit) -> dict[str, tuple[int, int]]:
     """The component and the channel of each D_3000 that the model or its priors identify."""
     problem, levels = refit.fit.problem, {}
     for index, part in enumerate(problem.parts):
-        component = part.component
+        component, names = part.component, problem.data.in_field(part.spectrum[0]).names
         if component.level(refit.fit.point.values[part.values]) is None:
             continue
         if isinstance(component, FreeMatrix):
             # With so few channels, typical levels would decide nearly all of it.
-            typical = component.like and len(problem.data.names) > 3
+            typical = component.like and len(names) > 3
             if not (typical or problem.values.constrained[part.values].all()):
                 continue
         if refit.names and refit.fit.free[part.values].any():
-            for row, name in enumerate(problem.data.names):
+            for row, name in enumerate(names):
                 levels[f"{component.name}_D3000_{name}"] = (index, row)
     return levels
 
@@ -169,8 +170,8 @@ class SmicaRefit(Theory):
                         "two likelihoods take these band powers, so the data would count twice. "
                         "Keep one, or give the other a `bandpowers` file of other data."
                     )
-            self._request = request
-            self._keep = self.refit.fit.spectra.bins.within(request["lmin"], request["lmax"])
+                self._request, self._keep = request, self.bandpowers.within(**request["cut"])
+                self._kept = self.bandpowers[self._keep]
 
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
@@ -195,11 +196,14 @@ class SmicaRefit(Theory):
             self._count_failure(error, values)
             return False
         assert self._request
-        weight = result.variance[self._keep] ** -0.5
-        shared = weight[:, None] * result.shared[self._keep]
+        variance, cross = result.variance[self._keep], result.cross
+        whitener = self._kept.bin_whitener(variance, None if cross is None else cross[self._keep])
+        shared = whitener(result.shared[self._keep])
         shared = shared if self._request["covariance"] == "full" else shared[:, :0]
         gain = np.linalg.inv(np.eye(shared.shape[1]) + shared.T @ shared) @ shared.T
-        state[REFIT_PRODUCT] = Bands(result.chi2, result.dl[self._keep], weight, shared, gain)
+        state[REFIT_PRODUCT] = Bands(
+            result.chi2, result.dl[self._keep], variance, whitener, shared, gain
+        )
         # Always, so that asking for them later does not repeat the refit.
         derived = {MISMATCH: result.chi2 / 2, **self._draw_levels(result, given)}
         state["derived"] = {name: derived[name] for name in self.output_params}

@@ -7,7 +7,7 @@ import numpy as np
 from ..data.archive import read_archive
 from ..data.errors import blame
 from ..data.files import PathLike
-from ..fitting.problem import Point
+from ..fitting.point import Point
 
 FORMAT_VERSION = 2
 

@@ -15,6 +15,7 @@ from ..data.files import PathLike, locate
 from ..data.yaml_file import Section, validate
 from ..fitting.blind import CMB, Foreground
 from ..fitting.component import Component
+from ..fitting.correlation import Correlation
 from ..fitting.model import Model
 from ..fitting.noise import Noise
 from ..fitting.observation import Form
@@ -29,6 +30,7 @@ TYPES: dict[str, type[Component]] = {
     "matrix": FreeMatrix,
     "source": Source,
     "noise": Noise,
+    "correlation": Correlation,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -59,6 +61,8 @@ class _Block(Section):
     preset: str = "default"
     components: list[dict[str, Any] | str] = []
     calibration: float | None = None
+    efficiency: float | None = None
+    correlated: bool = True
     calibration_lmax: int | None = None
     reference: str | None = None
     fixed: dict[str, Values | _Saved] = {}
@@ -82,16 +86,21 @@ def read_model(block: Mapping[str, Any] | str | None, folder: PathLike = ".") ->
             raise InputError(f"there is no preset '{preset}'. {suggest(preset, PRESETS)}")
         options = dict(validate(_Block, PRESETS[preset] | given))
         del options["preset"]
-        components = [_component(item, Path(folder)) for item in options.pop("components")]
+        components = []
+        fields: dict[str, str] = {}
+        for item in options.pop("components"):
+            item = {"type": item} if isinstance(item, str) else dict(item)
+            field = item.pop("field", None)
+            components.append(_component(item, Path(folder)))
+            fields |= {components[-1].name: str(field).upper()} if field else {}
         fixed: dict[str, Any] = {}
         for pattern, value in options.pop("fixed").items():
             saved = isinstance(value, _Saved)
             fixed |= stored_values(Path(folder, value.fit), pattern) if saved else {pattern: value}
-        return Model(tuple(components), fixed=fixed, **options)
+        return Model(tuple(components), fixed=fixed, fields=fields, **options)
 
 
-def _component(item: dict[str, Any] | str, folder: Path) -> Component:
-    options: dict[str, Any] = {"type": item} if isinstance(item, str) else dict(item)
+def _component(options: dict[str, Any], folder: Path) -> Component:
     if not isinstance(name := options.pop("type", None), str):
         raise InputError(f"a component has no `type`. {suggest('', TYPES)}")
     with blame(f"component {options.get('name', name)}"):
@@ -127,8 +136,14 @@ def model_block(model: Model) -> dict[str, Any]:
         if not is_dataclass(component):
             raise InputError(f"{kind.__name__} must be a dataclass, for its options to be saved.")
         name = names.get(kind, f"{kind.__module__}.{kind.__qualname__}")
-        components.append({"type": name, **asdict(component)})
-    return vars(model) | {
+        place = {"field": model.fields[component.name]} if component.name in model.fields else {}
+        options = {k: v for k, v in asdict(component).items() if k != "centre" or v}
+        components.append({"type": name, **options, **place})
+    # A temperature model's block has no word of polarisation, so that its fingerprint lasts.
+    unused = {"fields"} | (
+        {"efficiency", "correlated"} if model.efficiency is None and model.correlated else set()
+    )
+    return {key: value for key, value in vars(model).items() if key not in unused} | {
         "components": components,
         "fixed": {name: np.asarray(value).tolist() for name, value in model.fixed.items()},
         "priors": {n: [np.asarray(v).tolist() for v in prior] for n, prior in model.priors.items()},

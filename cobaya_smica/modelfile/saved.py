@@ -14,7 +14,8 @@ from ..data.files import PathLike
 from ..data.mask_effects import MaskEffects
 from ..data.spectra import Spectra
 from ..fitting.goodness import Goodness
-from ..fitting.problem import Point, Problem
+from ..fitting.point import Point
+from ..fitting.problem import Problem
 from ..fitting.result import Fit
 from ..fitting.uncertainty import Covariance
 from .archive import FORMAT_VERSION, open_fit
@@ -34,6 +35,7 @@ def save_fit(fit: Fit, path: PathLike) -> None:
         "values": problem.values.names,
         "powers": problem.powers.names,
         "windows": windows.shape,
+        "bands": fit.window.shape[0],
         **{name: getattr(fit, name) for name in _SCALARS},
     }
     arrays = {
@@ -70,8 +72,10 @@ def load_fit(path: PathLike) -> Fit:
             tuple(arrays[f"window_{name}"] for name in ("data", "indices", "indptr")),
             shape=tuple(header["windows"]),
         )
-        *windows, window = (
-            stacked[i : i + len(bins)] for i in range(0, stacked.shape[0], len(bins))
+        own = stacked.shape[0] - header.get("bands", len(bins))
+        windows, window = (
+            [stacked[i : i + len(bins)] for i in range(0, own, len(bins))],
+            stacked[own:],
         )
         channels = [
             Channel(**(c | {"bandpass": c["bandpass"] and Bandpass(**c["bandpass"])}))

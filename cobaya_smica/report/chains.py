@@ -15,7 +15,7 @@ from ..data.yaml_file import read_yaml
 
 BURN_IN = 0.3
 CONVERGED = 0.02
-COSMOLOGY = ("ombh2", "omch2", "theta_MC_100", "tau", "logA", "ns")
+COSMOLOGY = ("ombh2", "omch2", "theta_MC_100", "tau", "logA", "ns", "r", "Alens")
 DERIVED = ("H0", "omegam", "omegal", "sigma8")
 # CosmoMC's names
 _RENAMES = {"omegabh2": "ombh2", "omegach2": "omch2", "theta": "theta_MC_100"}

@@ -34,9 +34,12 @@ def laws(fit: Fit) -> dict[str, tuple[str, Estimate]]:
                     r"Emission law [K$_\mathrm{CMB}$]",
                     Estimate(value[:, k], sigma[:, k]),
                 )
-    if fit.free[fit.problem.gains].any():
-        gains = [fit.parameters[name] for name in fit.problem.values.names[fit.problem.gains]]
-        found["calibration"] = ("Gain", Estimate(*np.array(gains).T))
+    for field in fit.spectra.fields:
+        rows, where = fit.spectra.rows_of(field), fit.problem.gains
+        if fit.free[where][rows].any():
+            gains = [fit.parameters[name] for name in fit.problem.values.names[where][rows]]
+            title = "calibration" if field == "T" else f"efficiency in {field}"
+            found[title] = ("Gain", Estimate(*np.array(gains).T))
     return found
 
 

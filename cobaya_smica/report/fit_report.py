@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.fiducial import binned_fiducial
+from ..data.fiducial import fiducial
 from ..data.files import write_text
 from ..fitting.defaults import bands
 from ..fitting.montecarlo import MismatchBands
@@ -44,7 +44,7 @@ def write_fit_report(
         data = fit.bandpowers
         data.save(folder / "bandpowers.fits")
         data.save_csv(folder / "bandpowers.csv")
-        theory = binned_fiducial(data.window) if truth is None else data.binned(truth)
+        theory = data.binned(truth or {name: fiducial(name, data.reach) for name in data.fields})
         label = "fiducial ΛCDM" if truth is None else "input"
         spectrum_plots.bandpowers(data, theory, label, folder / "bandpowers")
         files += ["bandpowers.fits", "bandpowers.csv"]

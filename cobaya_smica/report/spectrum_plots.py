@@ -18,27 +18,38 @@ ELL = r"Multipole $\ell$"
 def bandpowers(data: BandPowers, theory: np.ndarray, label: str, stem: Path) -> None:
     """The band powers, and their residuals from `theory`, which is given in the same bands."""
     with style():
-        figure = Figure(figsize=(7, 5.6), layout="constrained")
-        top, middle, bottom = figure.subplots(3, 1, sharex=True, height_ratios=(2.6, 1.2, 1))
-        points = {"fmt": "o", "ms": 2.2, "lw": 0.7, "color": colour(0)}
-        top.plot(data.ell, theory, color=colour(1), lw=1, label=plain(label))
-        top.errorbar(data.ell, data.dl, data.sigma, label="SMICA", **points)
-        top.set_ylabel(r"$D_\ell^{TT}$ [$\mu$K$^2$]")
-        top.legend()
-        middle.errorbar(data.ell, data.dl - theory, data.sigma, **points)
-        middle.set_ylabel(r"$\Delta D_\ell$ [$\mu$K$^2$]")
-        for sigmas, shade in ((2, "0.93"), (1, "0.84")):
-            bottom.axhspan(-sigmas, sigmas, color=shade, lw=0)
-        pulls = (data.dl - theory) / data.sigma
-        bottom.plot(data.ell, pulls, "o", ms=2.2, color=colour(0))
-        bottom.set_ylabel(r"$\Delta D_\ell\,/\,\sigma$")
-        bottom.set_ylim(*np.array([-1.15, 1.15]) * max(3, np.abs(pulls).max()))
-        bottom.set_xlabel(ELL)
-        bottom.set_xlim(0, data.lmax.max() * 1.01)
-        for axes in (middle, bottom):
-            axes.axhline(0, color=colour(1), lw=1)
+        figure = Figure(figsize=(2 + 5 * len(data.fields), 5.6), layout="constrained")
+        grid = figure.subplots(
+            3, len(data.fields), sharex="col", height_ratios=(2.6, 1.2, 1), squeeze=False
+        )
+        for panels, name in zip(grid.T, data.fields, strict=True):
+            _band_panels(panels, data.cut(fields=[name]), theory[data.field == name], label)
         figure.align_ylabels()
         save(figure, stem)
+
+
+def _band_panels(panels: np.ndarray, data: BandPowers, theory: np.ndarray, label: str) -> None:
+    top, middle, bottom = panels
+    points = {"fmt": "o", "ms": 2.2, "lw": 0.7, "color": colour(0)}
+    top.plot(data.ell, theory, color=colour(1), lw=1, label=plain(label))
+    top.errorbar(data.ell, data.dl, data.sigma, label="SMICA", **points)
+    top.set_ylabel(rf"$D_\ell^{{{data.fields[0]}}}$ [$\mu$K$^2$]")
+    top.legend()
+    middle.errorbar(data.ell, data.dl - theory, data.sigma, **points)
+    middle.set_ylabel(r"$\Delta D_\ell$ [$\mu$K$^2$]")
+    # Where noise takes over, its error bars would hide the rest.
+    if data.sigma.max() > (reach := max(np.abs(theory).max(), 3 * data.sigma.min())):
+        top.set_ylim(min(1.5 * theory.min(), -0.3 * reach), 1.5 * reach)
+        middle.set_ylim(-reach, reach)
+    for sigmas, shade in ((2, "0.93"), (1, "0.84")):
+        bottom.axhspan(-sigmas, sigmas, color=shade, lw=0)
+    pulls = (data.dl - theory) / data.sigma
+    bottom.plot(data.ell, pulls, "o", ms=2.2, color=colour(0))
+    bottom.set_ylabel(r"$\Delta D_\ell\,/\,\sigma$")
+    bottom.set_ylim(*np.array([-1.15, 1.15]) * max(3, np.abs(pulls).max()))
+    bottom.set(xlabel=ELL, xlim=(0, data.lmax.max() * 1.01))
+    for axes in (middle, bottom):
+        axes.axhline(0, color=colour(1), lw=1)
 
 
 def mismatch(fit: Fit, stem: Path, simulated: Mapping[str, MismatchBands]) -> None:

@@ -4,6 +4,7 @@ Their tables are interpolated in frequency, so that any instrument can observe t
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -64,21 +65,29 @@ def _polarised(
     return {"TT": tt, "EE": ee, "BB": b_over_e * ee, "TE": te * np.sqrt(tt * ee)}
 
 
-def dust(frequencies: Sequence[float], lmax: int, fsky: float, *, varying: bool) -> Emission:
-    """A modified blackbody of β = 1.6 and 19.4 K, which may vary by 0.1 and by 5% over the sky."""
+def dust(
+    frequencies: Sequence[float],
+    lmax: int,
+    fsky: float,
+    beta: float,
+    temperature: float,
+    *,
+    varying: bool,
+) -> Emission:
+    """A modified blackbody, whose index may vary by 0.1 over the sky, and its temperature by 5%."""
     ell, level = np.arange(lmax), (fsky / 0.5) ** 2
     tt = level * _DUST_D200 * power_law(ell, -2.6, 200)
     dl = _polarised(ell, tt, 2.2 * level, -2.42, 0.53, 0.36)
 
-    def law(beta: float = 1.6, temperature: float = 19.4, pivot: float = 217) -> np.ndarray:
-        return _relative(
-            frequencies, lambda nu: emission.modified_blackbody(nu, beta, temperature), pivot
+    def law(pivot: float, steeper: float = 0.0, warmer: float = 1.0) -> np.ndarray:
+        sed = partial(
+            emission.modified_blackbody, beta=beta + steeper, temperature=temperature * warmer
         )
+        return _relative(frequencies, sed, pivot)
 
     if not varying:
-        return coherent(law(), dl)
-    changed = [law(beta=1.7, pivot=353), law(temperature=1.05 * 19.4, pivot=353)]
-    return Varying(law(), dl, np.log(changed / law(pivot=353)))
+        return coherent(law(217), dl)
+    return Varying(law(217), dl, np.log([law(353, steeper=0.1), law(353, warmer=1.05)] / law(353)))
 
 
 def synchrotron(frequencies: Sequence[float], lmax: int, fsky: float, *, varying: bool) -> Emission:
@@ -133,11 +142,12 @@ def foregrounds(
     shapes: str = "power_law",
     varying: bool = False,
     scatter: float = 0.0,
+    dust_law: tuple[float, float] = (1.6, 19.4),
     sz: bool = False,
     radio_galaxy: bool = False,
 ) -> dict[str, Emission]:
     parts = {
-        "dust": dust(frequencies, lmax, fsky, varying=varying),
+        "dust": dust(frequencies, lmax, fsky, *dust_law, varying=varying),
         "cib": cib(frequencies, lmax, decorrelated=decorrelated, shapes=shapes),
         "radio": sources(frequencies, lmax, "radio", scatter),
         "infrared": sources(frequencies, lmax, "infrared", scatter),

@@ -10,6 +10,8 @@ from .emissions import Emission, as_rows
 
 _SET1 = partial(planck_sky.foregrounds, decorrelated=False, shapes="curved")
 _SET2 = partial(planck_sky.foregrounds, shapes="own")
+# Its laws are not those at which the default model holds its own.
+_POLARISED = partial(_SET1, radio_galaxy=True, dust_law=(1.53, 20.0))
 
 SKIES: dict[str, Callable[[Sequence[float], int, float], dict[str, Emission]]] = {
     "none": lambda frequencies, lmax, fsky: {},
@@ -20,8 +22,8 @@ SKIES: dict[str, Callable[[Sequence[float], int, float], dict[str, Emission]]] =
     "set3": partial(_SET2, varying=True),
     "hard": partial(_SET2, varying=True, scatter=0.3, sz=True),
     "wmap": wmap_sky.foregrounds,
-    "polarised": partial(_SET1, radio_galaxy=True),
-    "polarised_varying": partial(_SET1, radio_galaxy=True, varying=True),
+    "polarised": _POLARISED,
+    "polarised_varying": partial(_POLARISED, varying=True),
 }
 """Each gives its foregrounds, for some frequencies, an lmax and a sky fraction."""
 

@@ -61,9 +61,6 @@ params:
   omegam: {latex: '\Omega_\mathrm{m}'}
   omegal: {latex: '\Omega_\Lambda'}
   sigma8: {latex: '\sigma_8'}
-  # For what the model cannot hold, such as the SZ effects.
-  A_cib:
-    prior: {dist: norm, loc: 0, scale: 20}
 
 # Temperature alone does not measure tau. This prior is centred on the simulation's input.
 prior:

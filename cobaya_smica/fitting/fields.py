@@ -1,0 +1,59 @@
+"""Several fields in one fit. Each is first solved alone, which also gives the laws of T × E."""
+
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from ..data.spectra import Spectra
+from .blind import CMB
+from .correlation import Correlation
+from .model import Model
+from .noise import Noise
+from .problem import Problem
+from .rough import centre_laws, hold_undetected, rough_solution
+
+
+def join_fields(spectra: Spectra, model: Model, *, default: bool) -> Problem:
+    """The problem of a completed model, which starts at the solutions of its fields."""
+    components = []
+    starts: dict[str, float] = {}
+    laws: dict[str, list[tuple[float, ...]]] = {field: [] for field in "TEB"}
+    for field in spectra.fields:
+        alone = centre_laws(_alone(spectra, model, field))
+        alone = hold_undetected(alone) if default else alone
+        point = rough_solution(alone).state.point
+        for part in (part for part in alone.parts if not part.component.instrumental):
+            components.append(alone.model.components[alone.parts.index(part)])
+            values = point.values[part.values]
+            starts |= dict(zip(alone.values.names[part.values], values, strict=True))
+            law = part.component.law(values) if part.of(point)[1].size else None
+            if law is not None and not isinstance(part.component, CMB):
+                laws[field] += map(tuple, law.T.tolist())
+    components += [c for c in model.components if c.instrumental or isinstance(c, Correlation)]
+    given = any(isinstance(c, Correlation) and not c.is_cmb for c in components)
+    if model.correlated and laws["T"] and laws["E"] and not given:
+        first, second = tuple(laws["T"]), tuple(laws["E"])
+        components.append(Correlation("foreground_TE", temperature=first, polarisation=second))
+    problem = Problem(spectra, replace(model, components=tuple(components)))
+    table = problem.values
+    for index in np.flatnonzero(~table.fixed):
+        table.start[index] = starts.get(table.names[index], table.start[index])
+    return problem
+
+
+def _alone(spectra: Spectra, model: Model, field: str) -> Problem:
+    components = [c for c in model.components if model.fields.get(c.name) == field]
+    components += [Noise()] * (model.form != "split")
+    plain = replace(model, components=tuple(components), fields={}, fixed={}, priors={})
+    problem = Problem(spectra.in_fields(field), plain)
+    own = [part for part in problem.parts if not part.component.instrumental]
+    names = [
+        n for p in own for n in problem.values.names[p.values] + problem.powers.names[p.powers]
+    ]
+
+    def matching(entries: dict) -> dict:
+        return {k: v for k, v in entries.items() if any(fnmatchcase(name, k) for name in names)}
+
+    constrained = replace(plain, fixed=matching({**model.fixed}), priors=matching({**model.priors}))
+    return Problem(problem.data.spectra, constrained, problem.data)
