@@ -102,6 +102,6 @@ def test_the_papers_analyses_on_simulated_archives(tmp_path, name, write):
         content["bins"] = {"edges": [2, 5, *range(10, 100, 10), *range(100, 241, 20)]}
     (tmp_path / "analysis.yaml").write_text(yaml.dump(content))
     Analysis(tmp_path / "analysis.yaml", tmp_path / "out").run("fit")
-    found = pulls(smica.BandPowers.load(tmp_path / "out/bandpowers.fits"))
-    assert np.abs(found).max() < 3.5
-    assert abs(found.mean()) < 0.8
+    bands = smica.BandPowers.load(tmp_path / "out/bandpowers.fits")
+    assert np.abs(pulls(bands)).max() < 3.5
+    assert bands.chi2(cmb(), "full") < 2 * len(bands.dl)

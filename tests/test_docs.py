@@ -4,10 +4,11 @@ import re
 
 import pytest
 import yaml
-from skies import ROOT
+from skies import COSMOLOGY, ROOT
 
 import cobaya_smica as smica
 from cobaya_smica.analysis.schema import AnalysisFile
+from cobaya_smica.cosmology.emulator import TrainedEmulator
 from cobaya_smica.data.yaml_file import validate
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -50,12 +51,21 @@ def test_links_lead_somewhere(page):
         assert (page.parent / target).exists()
 
 
-def test_format_1_files_still_open():
-    """The shipped emulator is the stored file of its own format."""
+def test_an_emulator_of_format_1_still_opens():
+    """The shipped one is the stored file of format 2. Its TT, which chains record, is as it was."""
+    old, new = TrainedEmulator.load(ROOT / "tests/stored/v1.emulator.npz"), TrainedEmulator.load()
+    assert old(COSMOLOGY).dl == pytest.approx(new(COSMOLOGY).dl[:61], rel=1e-6)
+    assert new.fingerprint() == "sha256-b06adae5cf3e399d47a5"
+    with pytest.raises(smica.InputError, match="no spectrum but TT"):
+        old.matching(50, sigma8=False, spectra=["EE"])
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_files_still_open(version):
     stored = ROOT / "tests" / "stored"
-    spectra = smica.Spectra.load(stored / "v1.spectra.fits.gz")
-    bandpowers = smica.BandPowers.load(stored / "v1.bandpowers.fits.gz")
-    fit = smica.load_fit(stored / "v1.fit.npz")
+    spectra = smica.Spectra.load(stored / f"v{version}.spectra.fits.gz")
+    bandpowers = smica.BandPowers.load(stored / f"v{version}.bandpowers.fits.gz")
+    fit = smica.load_fit(stored / f"v{version}.fit.npz")
     assert fit.spectra.fingerprint() == spectra.fingerprint()
     assert fit.bandpowers.covariance == pytest.approx(bandpowers.covariance)
     assert smica.fit(spectra, fit.model).bandpowers.dl == pytest.approx(bandpowers.dl, abs=0.5)

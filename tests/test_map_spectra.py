@@ -120,13 +120,13 @@ def test_band_powers_under_the_planck_mask(real_data, unequal):
     common = smica.make_mask(real_data / "planck_mask/pr3_lensing_mask_2048.fits.gz", 128)
     cuts = [smica.make_mask(smica.Mask(latitude=b, apodise=5), 128) * common for b in (10, 25, 35)]
     masks, bins = [*cuts, cuts[2]] if unequal else [common] * 4, smica.Bins.linear(30, 255, 15)
-    model, fits = smica.Model([smica.CMB(), smica.Foreground(dimension=2)]), []
+    model, fits = smica.Model([smica.CMB(), smica.Foreground()]), []
     for seed in range(16):
         maps = draw_sky("set1", DETECTORS, 128, seed=seed)
         fits.append(smica.fit(smica.map_spectra(survey(maps, masks=masks), bins), model))
     found = np.array([pulls(fit.bandpowers) for fit in fits])
     assert abs(found.mean()) < 0.2
-    assert found.std() == pytest.approx(1, abs=0.13)
+    assert found.std() == pytest.approx(1, abs=0.1)
     assert np.mean([fit.chi2 / fit.dof for fit in fits]) == pytest.approx(1, abs=0.15)
     assert (fits[0].mask_exponent is not None) == unequal
 

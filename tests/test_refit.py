@@ -193,7 +193,6 @@ def test_sampling_one_direction_twice_is_said(caplog):
     for nuisance, said in ((["cib", "dust"], False), (["ps"], True)):
         caplog.clear()
         info = quickstart("joint", nuisance=nuisance)
-        del info["params"]["A_cib"]
         get_model(info)
         assert ("A_ps and ps_100x100, ps_143x143 are sampled along one" in caplog.text) == said
         assert "A_cib and" not in caplog.text

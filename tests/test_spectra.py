@@ -50,7 +50,7 @@ def broken(index, value):
         (CL * 1e-12, "in K²"),
         (CL * 1e-6, "in mK²"),
         (CL[:600], "ends at l = 599"),
-        (CL[:, :4, :4], "Check `channels` and `splits`"),
+        (CL[:, :4, :4], "Check `channels`, `splits` and `fields`"),
         (broken((50, 2, 2), np.nan), r"143 \(split 1\) × 143 \(split 1\) is missing or not finite"),
         (np.triu(CL), "differs from its transpose"),
     ],

@@ -1,7 +1,7 @@
 """From an analysis file's `data` and `bins` to spectra."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -146,7 +146,7 @@ class Source:
         def beam(file: Path, options: BeamFile, lmin: int, lmax: int) -> np.ndarray:
             return read_beam(file, lmin, lmax, squared=options.squared, extension=options.extension)
 
-        def transfer(a: int, b: int, lmin: int, lmax: int, name: str) -> np.ndarray:
+        def transfer(name: str, a: int, b: int, lmin: int, lmax: int) -> np.ndarray:
             pair = sections[a], sections[b]
             if tables.beams:
                 return beam(self._pair_beam(tables.beams, *pair), tables.beams, lmin, lmax) ** 2
@@ -162,7 +162,7 @@ class Source:
             self._path(tables.spectra),
             channels=[self._channel(section) for section in sections],
             bins=self.bins.build(),
-            transfer=transfer,
+            transfer={x + y: partial(transfer, x + y) for x in self.fields for y in self.fields},
             fields=self.fields,
             pairs=self._pairs,
             **tables.model_dump(exclude={"spectra", "beams"}),

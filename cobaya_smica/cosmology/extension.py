@@ -45,7 +45,7 @@ def sheets(run: Cosmology, lmax: int) -> dict[str, tuple[np.ndarray, np.ndarray]
     )
     tensor = dict(zip(SPECTRA, per_r.swapaxes(0, 1), strict=True))
     for name in _AUTOS:
-        share = (ell < _TENSOR_LMAX) * tensor[name][0] / (tensor[name][0] + 10 * base[name])
+        share = tensor[name][0] / (tensor[name][0] + 10 * base[name])
         terms = np.linalg.solve(np.vander(R_NODES, increasing=True), np.log(tensor[name]))
         found |= {f"tensor{k}_{name}": (term, share / 4**k) for k, term in enumerate(terms)}
     correlation = tensor["TE"][0] / _scale("TE", tensor)[0]

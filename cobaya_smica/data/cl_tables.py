@@ -15,8 +15,8 @@ from .spectra import PairRanges, Spectra, check_layout, parse_fields, presence, 
 from .tables import ELL_NAMES, by_multipole, read_table
 from .units import unit_factor
 
-Transfer = Callable[[int, int, int, int, str], np.ndarray]
-"""Given two channels' indices, lmin, lmax and a name such as TE: the beam W_l, from l = 0."""
+Transfer = Callable[[int, int, int, int], np.ndarray]
+"""Given two channels' indices, lmin and lmax: the beam W_l of their spectrum, from l = 0."""
 
 
 def _ordered_file(pattern: PathLike, first: Mapping[str, str], second: Mapping[str, str]) -> Path:
@@ -67,7 +67,7 @@ def read_cl_tables(
     column: str = "TT",
     quantity: str = "cl",
     unit: str = "uK2",
-    transfer: Transfer | None = None,
+    transfer: Transfer | Mapping[str, Transfer] | None = None,
     nside: int | None = None,
     pairs: PairRanges | None = None,
 ) -> Spectra:
@@ -81,7 +81,8 @@ def read_cl_tables(
         Columns are named TE, ET, EE and so on, with the first letter for the file's first map.
         `column` is the name of TT.
     transfer, nside
-        The beams and the pixels that are still in the spectra, if any.
+        The beams and the pixels that are still in the spectra, if any. The beams may be given for
+        each of TT, TE, ET and so on.
     """
     check_layout(channels, len(splits))
     files = spectrum_files(pattern, channels, splits)
@@ -111,7 +112,8 @@ def read_cl_tables(
                     by_multipole(ell, values, low, high) * (factor / pixels[x] / pixels[y])[:high]
                 )
             if transfer is not None:
-                spectrum[low:] /= transfer(a, b, low, high, x + y)[low:]
+                beam = transfer[x + y] if isinstance(transfer, Mapping) else transfer
+                spectrum[low:] /= beam(a, b, low, high)[low:]
             cl[low:high, m, i, n, j] = cl[low:high, n, j, m, i] = spectrum[low:]
     options: dict = {"channels": channels, "bins": bins, "splits": len(splits), "pairs": pairs}
     with blame(pattern):

@@ -21,14 +21,21 @@ class MaskEffects:
     correlation
         ``[bin, bin]``: a flat spectrum's covariance, over what the mode count gives. Undoing a
         mask raises the diagonal, and makes neighbours anticorrelated by as much.
-    overlap
-        ``[row, row]``: how alike two masks are. For nested ones, it is the ratio of their areas.
+    index, moments
+        Each row's mask, and ⟨w_a w_b w_c w_d⟩ / ⟨w_a w_b⟩ ⟨w_c w_d⟩ for any four masks.
     """
 
     share: np.ndarray
     leak: np.ndarray
     correlation: np.ndarray
-    overlap: np.ndarray
+    index: np.ndarray
+    moments: np.ndarray
+
+    @property
+    def overlap(self) -> np.ndarray:
+        """``[row, row]``: how alike masks are. For nested ones, it is the ratio of their areas."""
+        squares = np.einsum("aabb->ab", self.moments)[self.index[:, None], self.index]
+        return squares**2 / np.outer(*[np.diag(squares)] * 2)
 
     def encode(self) -> str:
         """As text for a file's metadata: a NumPy archive in base 64."""
@@ -41,8 +48,10 @@ class MaskEffects:
 
     def in_bins(self, keep: np.ndarray) -> "MaskEffects":
         correlation = self.correlation[keep][:, keep]
-        return MaskEffects(self.share[keep], self.leak[keep], correlation, self.overlap)
+        return MaskEffects(self.share[keep], self.leak[keep], correlation, self.index, self.moments)
 
     def in_rows(self, rows: np.ndarray, maps: np.ndarray) -> "MaskEffects":
-        leak, overlap = self.leak[:, maps[:, None], maps], self.overlap[rows[:, None], rows]
-        return MaskEffects(self.share[:, maps], leak, self.correlation, overlap)
+        leak = self.leak[:, maps[:, None], maps]
+        return MaskEffects(
+            self.share[:, maps], leak, self.correlation, self.index[rows], self.moments
+        )

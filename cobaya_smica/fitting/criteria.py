@@ -1,13 +1,17 @@
 """Measures of how far the model is from the data. Both are in units of chi²."""
 
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ..data.draws import matrix_root
+from ..data.mask_effects import MaskEffects
 from .component import Pairs
 from .observation import Observation
 from .whitening import Whitening, entries
+
+MAX_OVERLAP_ROWS = 20  # the overlaps' covariance takes time as the sixth power of the rows
 
 
 class Measure(NamedTuple):
@@ -114,6 +118,35 @@ class Gaussian(LeastSquares):
             self.logdet += float(2 * np.log(np.einsum("qii->qi", root)).sum())
             gaps = gaps @ invert_lower(root).swapaxes(1, 2)
             self.whitening = Whitening(transform, self.whitening.weight, gaps)
+        if data.spectra.masks and data.spectra.unequal_masks and fsky.size <= MAX_OVERLAP_ROWS:
+            self._widen(data.spectra.masks, total)
+
+    def _widen(self, masks: MaskEffects, total: np.ndarray) -> None:
+        """Raise the covariance wherever the masks' overlaps give a larger one.
+
+        They are right for any one spectrum, where K(S) is too small for a pair of unlike masks,
+        but far too small for differences between spectra.
+        """
+        data, (a, b, _) = self.data, entries(total.shape[1])
+
+        def wick(s: np.ndarray) -> np.ndarray:
+            return (
+                s[:, a[:, None], a] * s[:, b[:, None], b]
+                + s[:, a[:, None], b] * s[:, b[:, None], a]
+            )
+
+        unit, covariance = np.eye(total.shape[1]), wick(total)
+        if data.form == "split":
+            covariance += wick(data.noise[:, :, None] * unit) / (data.spectra.splits - 1)
+        first, second = masks.index[data.channel[a]], masks.index[data.channel[b]]
+        covariance *= masks.moments[first[:, None], second[:, None], first, second]
+        each = self.whitening.jacobian(Pairs(unit[:, a], unit[:, b] * np.where(a == b, 0.5, 1)))
+        whitened = each @ covariance @ each.swapaxes(1, 2) / data.spectra.bins.modes[:, None, None]
+        values, vectors = np.linalg.eigh(whitened)
+        values = np.maximum(values, 1)
+        self.logdet += float(np.log(values).sum())
+        mix = vectors / np.sqrt(values)[:, None] @ vectors.swapaxes(1, 2)
+        self.whitening = replace(self.whitening, mix=mix)
 
 
 def mask_factors(data: Observation, exponent: float) -> np.ndarray:

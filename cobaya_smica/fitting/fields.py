@@ -44,7 +44,10 @@ def join_fields(spectra: Spectra, model: Model, *, default: bool) -> Problem:
 
 def _alone(spectra: Spectra, model: Model, field: str) -> Problem:
     components = [c for c in model.components if model.fields.get(c.name) == field]
-    components += [Noise()] * (model.form != "split")
+    # The files of a noise template are named for the rows of all fields together.
+    components += [
+        Noise() if getattr(c, "template", None) else c for c in model.components if c.instrumental
+    ]
     plain = replace(model, components=tuple(components), fields={}, fixed={}, priors={})
     problem = Problem(spectra.in_fields(field), plain)
     own = [part for part in problem.parts if not part.component.instrumental]

@@ -27,16 +27,19 @@ class Whitening:
         ``[bin, entry]``, or ``[1, entry]``.
     gaps
         ``[bin, entry, gap]``: orthonormal directions that absent spectra leave unknown.
+    mix
+        ``[bin, entry, entry]``: a last factor, for a covariance that has no such simple form.
     """
 
     transform: np.ndarray
     weight: np.ndarray
     gaps: np.ndarray | None = None
+    mix: np.ndarray | None = None
 
     def __getitem__(self, bins: slice) -> "Whitening":
         weight = self.weight if len(self.weight) == 1 else self.weight[bins]
-        gaps = None if self.gaps is None else self.gaps[bins]
-        return Whitening(self.transform[bins], weight, gaps)
+        rest = (None if x is None else x[bins] for x in (self.gaps, self.mix))
+        return Whitening(self.transform[bins], weight, *rest)
 
     def residual(self, matrices: np.ndarray) -> np.ndarray:
         """``[bin, entry]``, from ``[bin, row, row]``."""
@@ -69,4 +72,4 @@ class Whitening:
         columns *= self.weight[:, :, None]
         if self.gaps is not None:
             columns -= self.gaps @ (self.gaps.swapaxes(1, 2) @ columns)
-        return columns
+        return columns if self.mix is None else self.mix @ columns

@@ -86,6 +86,13 @@ def regrade(values: np.ndarray, nside: int) -> np.ndarray:
     return to_ring(nested.repeat(size // values.size))
 
 
+def sampled(values: np.ndarray) -> np.ndarray:
+    """A map at 200,000 even points, which are the same for every nside."""
+    index = np.arange(200_000) + 0.5
+    places = np.column_stack([np.arccos(1 - 2 * index / index.size), index * np.pi * (1 + 5**0.5)])
+    return values[Healpix_Base(nside_of(values.size), "RING").ang2pix(places)]
+
+
 def directions(nside: int) -> np.ndarray:
     """``[axis, pixel]``: the unit vector of each pixel."""
     grid = rings(nside)

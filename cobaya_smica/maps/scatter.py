@@ -52,13 +52,23 @@ def mask_effects(
         fsky * bin_covariance(cells, scalar[mask, mask], scalar[square, square])
         for mask, square, fsky in {row[:3] for row in own}
     ]
-    norm = np.sqrt(np.diag(products))[squares]
     return MaskEffects(
         np.repeat(share, splits, axis=0).T,
         leak,
         np.mean(covariances, axis=0) * np.sqrt(np.outer(measured.bins.modes, measured.bins.modes)),
-        np.clip(products[squares][:, squares] / np.outer(norm, norm), 0, 1) ** 2,
+        np.array([list(measured.samples).index(square) for square in squares]),
+        fourth_moments(np.array(list(measured.samples.values()))),
     )
+
+
+def fourth_moments(samples: np.ndarray) -> np.ndarray:
+    """Those of `MaskEffects`, from ``samples[mask, point]``."""
+    count, total = len(samples), np.zeros(2 * (len(samples) ** 2,))
+    for part in np.array_split(samples.astype(float), 20, axis=1):
+        pairs = (part[:, None] * part).reshape(count**2, -1)
+        total += pairs @ pairs.T
+    means = (samples.astype(float) @ samples.T).ravel()
+    return (total * samples.shape[1] / np.outer(means, means)).reshape(4 * (count,))
 
 
 def flat_response(cells: Cells, coupling: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from . import harmonics
 from .coupling import NEAR_GUARDS, Cells, couplings, finest_cell
 from .coverage import skies, under_mask
 from .masks import effective_fsky
-from .pixels import nside_of
+from .pixels import nside_of, sampled
 from .survey import Group, Survey
 
 _MASK_TAIL = 1e-3  # the share of a mask's power that may reach beyond the last guard
@@ -56,12 +56,19 @@ class Transforms:
         self._most = _farthest(max(self.lmax)) + (NEAR_GUARDS + 1) * widest
         self.cells = Cells.around(self.bins, self._most)
         self.rows: dict[tuple[int, int], Row] = {}
+        self.samples: dict[int, np.ndarray] = {}
+        """Each group's mask at some common points, by the index of its square."""
         self._masks: list[np.ndarray] = []
         for group in survey.groups:
             work = partial(self._transform, group, len(self._masks))
             under_mask(survey, [group], work, reporter)
         self.mask_spectra = harmonics.cross_spectra(self._masks)
         own = sorted({row.mask for row in self.rows.values()})
+        overlaps = np.tensordot(2 * np.arange(len(self.mask_spectra)) + 1, self.mask_spectra, 1)[
+            own
+        ][:, own]
+        if np.any(overlaps**2 < 1e-4 * np.outer(*[np.diag(overlaps)] * 2)):
+            raise InputError("two of the masks share no sky. Give each channel a `mask` that does.")
         finest = finest_cell(self.mask_spectra[:, own][:, :, own].reshape(-1, len(own) ** 2).T)
         edges = Cells.around(self.bins, self._most, finest).edges
         top = max(row.transfer.size for row in self.rows.values())
@@ -96,6 +103,7 @@ class Transforms:
             weights[None] ** 2, min(_SQUARE_LMAX, 3 * nside_of(weights.size))
         )
         self._masks.append(harmonics.by_multipole(square[0]))
+        self.samples[first_mask] = sampled(weights)
         for sky, channels in skies(survey, group, weights):
             self.reporter.progress(_TASK, len(self.rows) * survey.splits, total)
             reach = max(

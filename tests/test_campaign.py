@@ -1,0 +1,155 @@
+import csv
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from skies import ROOT, command
+
+import cobaya_smica as smica
+from cobaya_smica.campaign.plan import Plan
+from cobaya_smica.data.template import read_template
+
+CAMPAIGN = f"""
+seeds: 8
+skies: [set1]
+simulation: {{frequencies: [100, 143, 217]}}
+bins: {{lmin: 100, lmax: 2000, width: 50}}
+models:
+  default:
+  =degenerate: {{components: [cmb, {{type: source, sed: cmb}}]}}
+likelihoods:
+  frozen:
+    cobaya: {ROOT / "yamls/cobaya/quickstart.yaml"}
+    params: {{A_dust: 0}}
+    test: {{ns: 1}}
+priors: {{tau: 1e-2}}
+"""
+
+
+def rows(path):
+    with path.open(newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("campaign")
+    (folder / "c.yaml").write_text(CAMPAIGN)
+    return folder, command("campaign", "c.yaml", "-o", "out", "--workers", 2, cwd=folder)
+
+
+def test_the_summary_is_that_of_the_runs(finished):
+    folder, done = finished
+    assert done.returncode == 0, done.stderr
+    summary, runs = rows(folder / "out/summary.csv"), rows(folder / "out/runs.csv")
+    assert list(summary[0]) == ["case", "parameter", "bias", "bias_error", "scatter", "coverage"]
+    assert {"ombh2", "ns", "H0"} <= {row["parameter"] for row in summary}
+    for row in summary:
+        own = [r for r in runs if (r["case"], r["parameter"]) == (row["case"], row["parameter"])]
+        pulls = np.array([(float(r["value"]) - float(r["truth"])) / float(r["sigma"]) for r in own])
+        expected = (
+            pulls.mean(),
+            pulls.std(ddof=1) / 8**0.5,
+            pulls.std(ddof=1),
+            np.mean(np.abs(pulls) < 1),
+        )
+        assert list(map(float, list(row.values())[2:])) == pytest.approx(expected, abs=2e-3)
+        assert abs(pulls.mean()) < 1.2
+        assert pulls.std() > 0.35  # for tau, only if its prior is drawn anew
+        if row["parameter"] == "tau":
+            assert float(own[0]["sigma"]) == pytest.approx(0.01, rel=0.05)
+        if row["parameter"] == "ns":
+            gaussian = [((float(r["value"]) - 1) / float(r["sigma"])) ** 2 for r in own]
+            assert [float(r["delta_chi2"]) for r in own] == pytest.approx(gaussian, rel=0.15)
+
+
+def test_failures_are_counted_and_products_are_made(finished):
+    folder, done = finished
+    failures = rows(folder / "out/failures.csv")
+    assert len(failures) == 16
+    assert all("degenerate" in row["error"] for row in failures)
+    assert "8 run(s) failed" in done.stderr
+    template = read_template(folder / "out/templates/set1_default.txt", np.array([100, 1999]), 2000)
+    assert np.abs(template[1000:]).max() < 50
+    assert {file.stem for file in (folder / "out/figures").glob("*.pdf")} == {
+        f"{name}_set1" for name in ("residuals", "template", "sources", "cmb_law", "parameters")
+    }
+
+
+def test_a_killed_campaign_resumes_to_the_same_result(finished):
+    folder, program = finished[0], Path(sys.executable).with_name("cobaya-smica")
+    arguments = ["campaign", "c.yaml", "-o", "killed", "--workers", "1"]
+    with subprocess.Popen([program, *arguments], cwd=folder) as process:
+        while len(list(folder.glob("killed/runs/*/[0-9].json"))) < 3:
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    assert "of 8 skies are done already" in command(*arguments, cwd=folder).stdout
+    assert (folder / "killed/runs.csv").read_text() == (folder / "out/runs.csv").read_text()
+
+
+def test_two_mpi_ranks_give_the_same_result(finished):
+    pytest.importorskip("mpi4py")
+    folder, program = finished[0], Path(sys.executable).with_name("cobaya-smica")
+    done = command(
+        "-n", 2, program, "campaign", "c.yaml", "-o", "mpi", program="mpiexec", cwd=folder
+    )
+    assert done.stdout.count("The results are in") == 1, done.stderr
+    assert (folder / "mpi/runs.csv").read_text() == (folder / "out/runs.csv").read_text()
+
+
+def test_chains_agree_with_best_fits(tmp_path):
+    text = f"""
+seeds: 2
+fields: B
+simulation: {{sky: none, instrument: litebird, cosmology: {{r: 0.05}}}}
+bins: {{lmin: 30, lmax: 200, width: 10}}
+models: {{alone: {{components: [cmb]}}}}
+likelihoods: {{r: {ROOT / "yamls/cobaya/bmodes.yaml"}}}
+inference: """
+    found = []
+    for inference in ("best_fit", "chains"):
+        (tmp_path / "c.yaml").write_text(text + inference)
+        found.append(smica.run_campaign(tmp_path / "c.yaml", tmp_path).inferences[0].estimates["r"])
+    assert np.all(np.abs(found[1].value - found[0].value) < 0.3 * found[0].sigma)
+    assert found[1].sigma == pytest.approx(found[0].sigma, rel=0.2)
+    assert np.all(np.abs(found[0].value - 0.05) < 3 * found[0].sigma)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("skies: [set1]", "skies: [set4]", "no `sky` 'set4'"),
+        ("seeds", "seed", "`seed` is not a known key"),
+        ("{frequencies: [100, 143, 217]}", "{nside: 64}", "reaches l = 192"),
+        ("{frequencies: [100, 143, 217]}", "{instrument: [{name: a, fwhm: 1}]}", "frequency"),
+        ("params: {A_dust: 0}", "refit: {sample: [x]}", "no SmicaRefit"),
+    ],
+)
+def test_faulty_campaigns_are_refused(tmp_path, old, new, message):
+    (tmp_path / "c.yaml").write_text(CAMPAIGN.replace(old, new))
+    with pytest.raises(smica.InputError, match=f"c.yaml.*{message}"):
+        Plan(tmp_path / "c.yaml")
+
+
+def test_the_truth_has_the_helium_of_the_inference(tmp_path):
+    (tmp_path / "c.yaml").write_text(CAMPAIGN.replace("A_dust: 0", "YHe: 0.24"))
+    assert Plan(tmp_path / "c.yaml").skies[0].simulator.truth().parameters.means["YHe"] == 0.24
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        f
+        for f in sorted((ROOT / "yamls").glob("*.yaml"))
+        if "seeds:" in f.read_text(encoding="utf-8")
+    ],
+    ids=lambda f: f.stem,
+)
+def test_the_shipped_campaigns_are_valid(file):
+    plan = Plan(file)
+    names = [case.name for sky in plan.skies for case in plan.cases(sky)]
+    assert len(set(names)) == len(names) > 0
