@@ -1,9 +1,9 @@
-"""SMICA component separation, from multi-frequency CMB spectra to cosmological parameters."""
+"""SMICA component separation, from multi-frequency CMB maps to cosmological parameters."""
 
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names are imported on first use, so that cobaya-run loads no plotting or map library.
 _MODULES = {

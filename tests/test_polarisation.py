@@ -58,7 +58,7 @@ def test_one_channel_has_the_covariance_of_knox():
     knox = [[2 * tt**2, 2 * tt * te, 2 * te**2], [2 * tt * te, tt * ee + te**2, 2 * ee * te]]
     knox = np.array([*knox, [2 * te**2, 2 * ee * te, 2 * ee**2]]) / (0.5 * BINS.modes)
     assert bands.cross.reshape(3, -1, 4)[:, :, :3] == pytest.approx(knox.swapaxes(1, 2), rel=0.01)
-    assert bands.dl == pytest.approx(bands.binned(CMB), rel=2e-3, abs=1e-2)
+    assert np.all(np.abs(bands.dl - bands.binned(CMB)) < 0.1 * bands.sigma)
     white = bands.whitener("diagonal")(bands.whitener("diagonal")(bands.covariance).T)
     assert white == pytest.approx(np.eye(len(white)), abs=1e-8)
     # With no foreground, a band's offset is the noise itself.

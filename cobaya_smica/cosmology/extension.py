@@ -15,7 +15,7 @@ from .domain import monomials
 
 LIMITS = {"Alens": (0.0, 2.2), "r": (-0.1, 0.5)}
 STANDARD = {"Alens": 1.0, "r": 0.0}
-_TENSOR_LMAX = 590  # CAMB's tensors end at 600
+_TENSOR_LMAX = 601  # where CAMB's tensors end
 _AUTOS = ("TT", "EE", "BB")
 
 
@@ -41,7 +41,8 @@ def sheets(run: Cosmology, lmax: int) -> dict[str, tuple[np.ndarray, np.ndarray]
         terms = np.linalg.solve(powers, lensed[1:, index]) / _scale(name, base)
         found |= {f"lensing{k}_{name}": (term, one / 2**k) for k, term in enumerate(terms, 1)}
     per_r = (
-        run.variations["r"][:, :, np.minimum(ell, _TENSOR_LMAX)] / np.array(R_NODES)[:, None, None]
+        run.variations["r"][:, :, np.minimum(ell, _TENSOR_LMAX - 1)]
+        / np.array(R_NODES)[:, None, None]
     )
     tensor = dict(zip(SPECTRA, per_r.swapaxes(0, 1), strict=True))
     for name in _AUTOS:

@@ -72,6 +72,8 @@ def _checked(options: Mapping[str, Any], bandpowers: BandPowers | None) -> str:
         if bandpowers is not None:
             read_template(template, bandpowers.ell, bandpowers.reach)
         parts.append(fingerprint(locate(template, "template")))
+    if (chosen := (_selection(options)["fields"], options["form"])) != ([], "auto"):
+        parts.append(str(chosen))
     return fingerprint(parts)
 
 
@@ -102,8 +104,16 @@ class SmicaLikelihood(Likelihood):
     prefix: str
     fingerprint: str | None
 
-    # The fingerprint stands for the files, so they may move.
-    _at_resume_prefer_new = (*Likelihood._at_resume_prefer_new, "bandpowers", "template")
+    # The fingerprint stands for the files, so they may move; and for options that a chain's
+    # record may lack, which cobaya would take for a change.
+    _at_resume_prefer_new = (
+        *Likelihood._at_resume_prefer_new,
+        "bandpowers",
+        "template",
+        "fields",
+        "form",
+        "y_pol",
+    )
 
     @classmethod
     def get_modified_defaults(cls, defaults: dict, input_options: Mapping = {}) -> dict:
