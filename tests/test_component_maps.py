@@ -85,7 +85,10 @@ def test_wmap9(real_data, tmp_path):
     values, latitude = hp.read_map(path), np.abs(hp.pix2ang(128, np.arange(k.size), lonlat=True)[1])
     near, far = (values[(latitude > low) & (latitude < low + 15)] for low in (28, 60))
     assert near.std() == pytest.approx(far.std(), rel=0.1)
-    header = fits.getheader(path, 1)
+    with fits.open(path) as hdus:
+        hdus.verify("exception")
+        header, beam = hdus[1].header, hdus["BEAMTF"].data["B_L"]
+        assert beam[2:200] == pytest.approx(hp.gauss_beam(np.radians(1), 199)[2:])
     assert [header[key] for key in ("TUNIT1", "ORDERING", "COORDSYS")] == ["uK_CMB", "RING", "G"]
     assert command(*arguments).stdout.count("unchanged") == 3
 

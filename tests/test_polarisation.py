@@ -52,13 +52,15 @@ def joint():
 
 def test_one_channel_has_the_covariance_of_knox():
     spectra = observe(None, sky="none").select(["143"])
-    model = smica.Model([smica.CMB(), smica.Noise(measured=True)], smooth=False)
+    noise = np.einsum("qii->iq", spectra.coadded() - spectra.cross())
+    fixed = dict(zip(("noise_143", "noise_143_E"), noise, strict=True))
+    model = smica.Model([smica.CMB(), smica.Noise(measured=True)], fixed=fixed, smooth=False)
     bands = smica.fit(spectra, model).bandpowers
     (tt, te), (_, ee) = spectra.coadded().transpose(1, 2, 0)
     knox = [[2 * tt**2, 2 * tt * te, 2 * te**2], [2 * tt * te, tt * ee + te**2, 2 * ee * te]]
     knox = np.array([*knox, [2 * te**2, 2 * ee * te, 2 * ee**2]]) / (0.5 * BINS.modes)
     assert bands.cross.reshape(3, -1, 4)[:, :, :3] == pytest.approx(knox.swapaxes(1, 2), rel=0.01)
-    assert np.all(np.abs(bands.dl - bands.binned(CMB)) < 0.1 * bands.sigma)
+    assert np.all(np.abs(bands.dl - bands.binned(CMB)) < 0.02 * bands.sigma)
     white = bands.whitener("diagonal")(bands.whitener("diagonal")(bands.covariance).T)
     assert white == pytest.approx(np.eye(len(white)), abs=1e-8)
     # With no foreground, a band's offset is the noise itself.

@@ -16,7 +16,7 @@ def write_archive(
 ) -> None:
     text = json.dumps({"kind": kind, "format": version, **header}, default=_plain)
     with atomic(path) as scratch, scratch.open("wb") as stream:
-        np.savez_compressed(stream, header=text, **arrays)
+        np.savez(stream, header=text, **arrays)
 
 
 def _plain(value: Any) -> Any:

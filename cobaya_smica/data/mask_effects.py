@@ -1,7 +1,5 @@
 """What masks do to the scatter of spectra, beyond lowering the count of modes."""
 
-import base64
-import io
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,15 +34,6 @@ class MaskEffects:
         """``[row, row]``: how alike masks are. For nested ones, it is the ratio of their areas."""
         squares = np.einsum("aabb->ab", self.moments)[self.index[:, None], self.index]
         return squares**2 / np.outer(*[np.diag(squares)] * 2)
-
-    def encode(self) -> str:
-        """As text for a file's metadata: a NumPy archive in base 64."""
-        np.savez(stream := io.BytesIO(), **vars(self))
-        return base64.b64encode(stream.getvalue()).decode()
-
-    @classmethod
-    def decode(cls, text: str) -> "MaskEffects":
-        return cls(**np.load(io.BytesIO(base64.b64decode(text))))
 
     def in_bins(self, keep: np.ndarray) -> "MaskEffects":
         correlation = self.correlation[keep][:, keep]

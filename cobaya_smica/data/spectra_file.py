@@ -44,11 +44,13 @@ def write_spectra(spectra: Spectra, path: PathLike) -> None:
             "fields": spectra.fields,
             "lmin": spectra.bins.lmin.tolist(),
             "lmax": spectra.bins.lmax.tolist(),
+            "masks": spectra.masks and {k: v.shape for k, v in vars(spectra.masks).items()},
         },
         default=float,
     )
-    if spectra.masks:
-        file.metadata["mask_effects"] = spectra.masks.encode()
+    # SACC has no place for arrays but in a tracer. Long text in its metadata is very slow.
+    for name, array in vars(spectra.masks).items() if spectra.masks else ():
+        file.add_tracer("NZ", f"mask_{name}", np.arange(array.size), array.ravel())
     maps = _maps(len(spectra.channels), spectra.splits, spectra.fields)
     for index, (field, tracer) in enumerate(maps):
         channel = spectra.channels[index // spectra.splits % len(spectra.channels)]
@@ -122,8 +124,19 @@ def read_spectra(path: PathLike) -> Spectra:
             present=present,
             windows=tuple(sparse[id(windows.get(pair, some))] for pair in pairs),
             fields=fields,
-            masks=(text := file.metadata.get("mask_effects")) and MaskEffects.decode(text),
+            masks=layout.get("masks") and _mask_effects(file, layout["masks"]),
         )
+
+
+def _mask_effects(file: Any, shapes: Mapping[str, list[int]]) -> MaskEffects:
+    return MaskEffects(
+        **{
+            name: np.array(
+                file.tracers[f"mask_{name}"].nz, int if name == "index" else float
+            ).reshape(shape)
+            for name, shape in shapes.items()
+        }
+    )
 
 
 def _points_by_pair(file: Any, maps: list[tuple[str, str]]) -> dict[tuple[int, int], list[Any]]:

@@ -22,6 +22,7 @@ FORMAT_VERSION = 1
 UNSEEN = -1.6375e30
 # A change of unit moves UNSEEN, but never down to a value that a sky has.
 _HUGE = 1e15
+_RECORD = 2880  # bytes, to which FITS pads each part
 _FRAMES = {"G": "galactic", "C": "equatorial", "Q": "equatorial", "E": "ecliptic"}
 _STOKES = {
     "I": ("I_STOKES", "TEMPERATURE", "I", "T", "INTENSITY", "SIGNAL"),
@@ -195,9 +196,8 @@ class MapFile:
                     raise EOFError
             work(first, block)
 
-        opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
         try:
-            with opener(self.path, "rb") as stream:
+            with _opener(self.path)(self.path, "rb") as stream:
                 stream.seek(self.offset)
                 in_chunks(next_block, self.rows, step)
         except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -230,13 +230,11 @@ def write_map(
     """Write RING maps, whose NaN become UNSEEN, and the `transfer` function that is in them."""
     size = next(iter(columns.values())).size
     width = 1024 if size % 1024 == 0 else 1
-    rows = np.empty(size // width, [(name, ">f4", (width,) * (width > 1)) for name in columns])
-    for name, values in columns.items():
-        rows[name] = values.reshape(rows[name].shape)
-        rows[name][np.isnan(values).reshape(rows[name].shape)] = UNSEEN
-    table = fits.BinTableHDU(rows, name="MAP")
-    for column, unit in zip(table.columns, units, strict=True):
-        column.unit = unit
+    layout = [
+        fits.Column(name, f"{width}E", unit) for name, unit in zip(columns, units, strict=True)
+    ]
+    header = fits.BinTableHDU.from_columns(layout, name="MAP").header
+    header["NAXIS2"] = size // width
     standard: dict[str, Any] = {
         "PIXTYPE": "HEALPIX",
         "ORDERING": "RING",
@@ -255,11 +253,21 @@ def write_map(
         # Headers are ASCII, and users' names need not be.
         text = value.encode("unicode_escape").decode() if isinstance(value, str) else value
         standard[key] = (text, comment)
-    table.header.update(standard)
-    hdus = [fits.PrimaryHDU(), table]
-    if transfer is not None:
-        hdus.append(
-            fits.BinTableHDU.from_columns([fits.Column("B_L", "D", array=transfer)], name="BEAMTF")
-        )
-    with atomic(path) as scratch:
-        fits.HDUList(hdus).writeto(scratch, overwrite=True)
+    header.update(standard)
+    with atomic(path) as scratch, _opener(scratch)(scratch, "wb") as stream:
+        stream.write((fits.PrimaryHDU().header.tostring() + header.tostring()).encode())
+        for first in range(0, size, 8 * CHUNK):  # astropy would hold three more copies
+            parts = [v[first : first + 8 * CHUNK].reshape(-1, width) for v in columns.values()]
+            block = np.stack(parts, axis=1)
+            stream.write(np.where(np.isnan(block), np.float32(UNSEEN), block).astype(">f4").data)
+        stream.write(bytes(-4 * size * len(columns) % _RECORD))
+        if transfer is not None:
+            beam = fits.BinTableHDU.from_columns(
+                [fits.Column("B_L", "D", array=transfer)], name="BEAMTF"
+            )
+            stream.write(beam.header.tostring().encode() + transfer.astype(">f8").tobytes())
+            stream.write(bytes(-8 * transfer.size % _RECORD))
+
+
+def _opener(path: Path) -> Any:
+    return gzip.open if path.suffix.lower() == ".gz" else open
