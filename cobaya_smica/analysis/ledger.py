@@ -10,7 +10,7 @@ import portalocker
 
 from .. import __version__
 from ..data.errors import InputError
-from ..data.files import fingerprint, write_text
+from ..data.files import fingerprint, remove_scratch, write_text
 
 FORMAT_VERSION = 1
 
@@ -69,6 +69,7 @@ def exclusive(folder: Path) -> Iterator[None]:
             f"{folder}: another run is writing here. Wait, or use another -o."
         ) from None
     try:
+        remove_scratch(folder)
         yield
     finally:
         lock.release()

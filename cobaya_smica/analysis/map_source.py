@@ -98,7 +98,7 @@ def write_component_maps(
         titles = (
             [title] if one.field == "T" else [f"{title}: {one.field} modes of {s}" for s in "QU"]
         )
-        mollweide(list(one.values), titles, r"$\mu$K", folder / stem)
+        mollweide(list(one.values), titles, "µK", folder / stem)
         files += [f"{stem}.fits", f"{stem}.png"]
         if one.field == "T" and one.kind == "wiener":
             for other in others:

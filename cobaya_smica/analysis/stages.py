@@ -150,6 +150,7 @@ class Analysis:
                 result = fit(spectra or Spectra.load(self.output / "spectra.fits"), self.model)
                 simulated = self._simulate_mismatch(result)
             self.ledger.withdraw("fit")
+            self.ledger.withdraw("maps")
             self.ledger.record("fit", inputs, self._write_fit(result, simulated))
             self.reporter.progress("Fitting", 1, 1)
             heading = "Fit:" if self.model.components else "Fit, with the default model:"

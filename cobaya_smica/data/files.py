@@ -52,8 +52,17 @@ def atomic(path: PathLike) -> Iterator[Path]:
     try:
         yield scratch
         scratch.replace(path)
+    except OSError as error:  # a full disk's error names no file, or else the scratch one
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_scratch(folder: Path) -> None:
+    """Remove what killed runs left half written. No run may be writing there."""
+    for place in (".", "maps", "chains", "chains_frozen", "runs/*", "figures", "templates"):
+        for scratch in folder.glob(f"{place}/.partial-*"):
+            scratch.unlink()
 
 
 def write_text(path: PathLike, text: str) -> None:

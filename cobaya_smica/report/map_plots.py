@@ -1,13 +1,14 @@
 """Figures of maps, and of their correlations."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from ducc0.healpix import Healpix_Base
-from matplotlib import colormaps
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.patches import Ellipse
 
 from ..maps.correlation import Correlation
 from ..maps.pixels import nside_of
@@ -15,48 +16,47 @@ from .spectrum_plots import ELL
 from .style import GREY, colour, plain, save, style
 from .tables import write_csv
 
-_WIDTH = 1300  # pixels of the image
+# In pixels of the figure: the ellipse's height, the margins, and the room for the colour bar
+_HEIGHT, _SIDE, _TITLE, _BAR = 650, 30, 70, 170
+_DPI = 200
 
 
-def project(values: np.ndarray) -> np.ndarray:
-    """Mollweide's view from inside the sphere: north is up, and longitude grows leftwards."""
-    y, x = np.meshgrid(
-        *((np.arange(n) + 0.5) * 2 / n - 1 for n in (_WIDTH // 2, _WIDTH)), indexing="ij"
-    )
+@lru_cache(maxsize=1)
+def _view(nside: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which points of the image are on the sky, and their pixels.
+
+    It is Mollweide's view from inside the sphere: north is up, and longitude grows leftwards.
+    """
+    axes = ((np.arange(n) + 0.5) * 2 / n - 1 for n in (_HEIGHT, 2 * _HEIGHT))
+    y, x = np.meshgrid(*axes, indexing="ij")
     inside = x**2 + y**2 < 1
     angle = np.arcsin(y[inside])
     theta = np.arccos((2 * angle + np.sin(2 * angle)) / np.pi)
     places = np.column_stack([theta, -np.pi * x[inside] / np.cos(angle)])
-    image = np.full(x.shape, np.nan, np.float32)
-    image[inside] = values[Healpix_Base(nside_of(values.size), "RING").ang2pix(places)]
-    return image
+    return inside, Healpix_Base(nside, "RING").ang2pix(places)
 
 
 def mollweide(maps: Sequence[np.ndarray], titles: Sequence[str], unit: str, stem: Path) -> None:
     """Draw RING maps above one another. With no `unit` they are masks."""
-    images = [project(values) for values in maps]
-    limit = np.nanquantile(np.abs(images), 0.997)
-    scale: dict = {"vmin": -limit, "vmax": limit, "cmap": colormaps["RdBu_r"]} if unit else {}
+    inside, pixels = _view(nside_of(maps[0].size))
+    shown = np.array([values[pixels] for values in maps])
+    limit = np.nanquantile(np.abs(shown[:, ::7]), 0.997) if unit else shown.max()
+    scale = ScalarMappable(Normalize(-limit if unit else 0, limit), "RdBu_r" if unit else "viridis")
+    width, height = 2 * (_HEIGHT + _SIDE), _BAR + len(maps) * (_HEIGHT + _TITLE)
     with style():
-        figure = Figure(figsize=(7, 0.9 + 3.9 * len(images)), layout="constrained")
-        panels = figure.subplots(len(images), squeeze=False)[:, 0]
-        for axes, image, title in zip(panels, images, titles, strict=True):
-            axes.add_patch(Ellipse((0, 0), 4, 2, color="0.75", lw=0, zorder=0))
-            shown = axes.imshow(
-                image, origin="lower", extent=(-2, 2, -1, 1), interpolation="none", **scale
+        figure = Figure(figsize=(width / _DPI, height / _DPI), dpi=_DPI)
+        for row, (values, title) in enumerate(zip(shown, titles, strict=True), 1):
+            # Colours that are placed point for point draw several times faster than an imshow.
+            image, bottom = (
+                np.zeros((*inside.shape, 4), np.uint8),
+                height - row * (_HEIGHT + _TITLE),
             )
-            axes.set_title(plain(title))
-            axes.set_axis_off()
-        figure.colorbar(
-            shown,
-            ax=panels,
-            location="bottom",
-            shrink=0.5,
-            aspect=30,
-            pad=0.02,
-            label=unit or "Weight",
-        )
-        save(figure, stem, formats=("png",))
+            image[inside] = scale.cmap.with_extremes(bad="0.75")(scale.norm(values), bytes=True)
+            figure.figimage(image, _SIDE, bottom, origin="lower")
+            figure.text(0.5, (bottom + _HEIGHT + 18) / height, plain(title), ha="center", size=13)
+        bar = figure.add_axes((0.25, (_BAR - 50) / height, 0.5, 25 / height))
+        figure.colorbar(scale, bar, orientation="horizontal", label=unit or "Weight")
+        save(figure, stem, _DPI, formats=("png",))
 
 
 def write_correlations(curves: Mapping[tuple[str, str], Correlation], stem: Path) -> None:

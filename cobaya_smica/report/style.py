@@ -48,5 +48,6 @@ def save(figure: Any, stem: Path, dpi: int = 200, formats: Sequence[str] = ("png
     """Write `stem`.png and `stem`.pdf."""
     for suffix in formats:
         with atomic(stem.with_name(f"{stem.name}.{suffix}")) as scratch:
-            figure.savefig(scratch, dpi=dpi)
+            quick = {"pil_kwargs": {"compress_level": 2}} if suffix == "png" else {}
+            figure.savefig(scratch, dpi=dpi, **quick)
         figure.set_layout_engine("none")  # the first save has laid it out
