@@ -55,6 +55,7 @@ def test_latitude_cuts():
     [
         ("GLON GLAT\n40 30\n200 -60\n", None),
         ("name,class,type,b,l\nPKS 1,QSO,flat,30,40\nPKS 2,QSO,flat,-60,200\n", "galactic"),
+        ('name;GLON;GLAT\n-;deg;deg\n"M 1; Crab #2";40;30\n"b";200;-60\n', None),
         ("# RA [deg]  DEC [deg]\n257.4306 19.3145\n41.5745 -18.1479\n", "galactic"),
     ],
 )

@@ -80,3 +80,10 @@ def test_a_template_of_cl_becomes_dl(tmp_path):
     assert read_template(tmp_path / "t", np.array([5, 40]), 50) == pytest.approx(1)
     with pytest.raises(InputError, match="covers l = 2 to 49"):
         read_template(tmp_path / "t", np.array([5, 60]), 70)
+
+
+@pytest.mark.parametrize("row", ["#N/A,0.5", "110,#DIV/0!"])
+def test_a_spreadsheets_error_is_not_a_comment(tmp_path, row):
+    (tmp_path / "band.csv").write_text(f"GHz,transmission\n{row}\n120,1\n130,0.5\n")
+    with pytest.raises(InputError, match="line 2 has"):
+        read_table(tmp_path / "band.csv").pair(["GHz"], ["transmission"])

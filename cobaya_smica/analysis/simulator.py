@@ -202,7 +202,9 @@ class Simulator:
             }
             channels.append(channel | {"maps": files})
         reporter.progress("Simulating", 1, 1)
-        write_map(folder / "simulated_mask.fits", {"MASK": self._weights}, units=[""], frame="galactic")
+        write_map(
+            folder / "simulated_mask.fits", {"MASK": self._weights}, units=[""], frame="galactic"
+        )
         known.save(folder)
         data = {"channels": channels, "mask": "simulated_mask.fits", "fields": list(self.fields)}
         content = {"data": data, **rest, "reference": "truth.yaml"}

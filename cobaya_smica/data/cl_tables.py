@@ -16,7 +16,7 @@ from .tables import ELL_NAMES, by_multipole, read_table
 from .units import unit_factor
 
 Transfer = Callable[[int, int, int, int], np.ndarray]
-"""Given two channels' indices, lmin and lmax: the beam W_l of their spectrum, from l = 0."""
+"""Given channels a <= b, lmin and lmax: the beam W_l of their spectrum, from l = 0."""
 
 
 def _ordered_file(pattern: PathLike, first: Mapping[str, str], second: Mapping[str, str]) -> Path:
@@ -112,8 +112,9 @@ def read_cl_tables(
                     by_multipole(ell, values, low, high) * (factor / pixels[x] / pixels[y])[:high]
                 )
             if transfer is not None:
-                beam = transfer[x + y] if isinstance(transfer, Mapping) else transfer
-                spectrum[low:] /= beam(a, b, low, high)[low:]
+                pair = (x + y)[:: 1 if a <= b else -1]
+                beam = transfer[pair] if isinstance(transfer, Mapping) else transfer
+                spectrum[low:] /= beam(min(a, b), max(a, b), low, high)[low:]
             cl[low:high, m, i, n, j] = cl[low:high, n, j, m, i] = spectrum[low:]
     options: dict = {"channels": channels, "bins": bins, "splits": len(splits), "pairs": pairs}
     with blame(pattern):

@@ -11,6 +11,8 @@ from .errors import InputError, blame, suggest
 from .files import PathLike, read_text
 
 ELL_NAMES = ("ell", "l", "ℓ", "multipole", "ells", "leff", "elleff")
+# These are damaged cells, not comments.
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!)")
 
 
 def _key(name: str) -> str:
@@ -74,19 +76,23 @@ class Table:
         return self.column(x), self.column(y)
 
 
-def read_table(path: PathLike, *, labels: bool = False) -> Table:
+def read_table(path: PathLike, *, expect: Sequence[str] = ()) -> Table:
     """Read columns parted by spaces, tabs, commas or semicolons, under any header.
 
-    With `labels`, most of a row may be text, such as a source's name.
+    A table that is not by multipole has one of the names in `expect`, and its rows may be mostly
+    text, such as a source's name.
     """
     with blame(path):
-        lines = read_text(path).replace('"', "").replace("\N{MINUS SIGN}", "-").splitlines()
+        text = _SPREADSHEET_ERROR.sub(r"\1", read_text(path).replace("\N{MINUS SIGN}", "-"))
+        lines = re.sub(r'"[^"\n]*"', _unquoted, text).replace('"', "").splitlines()
         rows = {n: line.partition("#")[0].strip() for n, line in enumerate(lines, 1)}
         rows = {n: row for n, row in rows.items() if row.strip(",; \t")}
-        start = next((n for n, row in rows.items() if _is_data(row, labels)), None)
+        start = next((n for n, row in rows.items() if _is_data(row, bool(expect))), None)
         if start is None:
             raise InputError("it has no rows of numbers. Check the path and the file's contents.")
-        mark = next((d for d in (";", "\t", ",") if d in rows[start]), None)
+        first = [row for n, row in rows.items() if n >= start][:3]
+        marks = [d for d in (";", "\t", ",") if d in rows[start]]
+        mark = max(marks, key=lambda d: all(d in row for row in first), default=None)
         if mark == "\t" and re.search(r"\t\s|\d +[-\d]", rows[start]) and "," not in rows[start]:
             mark = None  # tabs that only pad the columns
         rows = {n: row.rstrip(mark) for n, row in rows.items() if n >= start}
@@ -99,7 +105,12 @@ def read_table(path: PathLike, *, labels: bool = False) -> Table:
                     f"line {number} has {count} values where line {start} has {width}. "
                     "The file may be cut short: mend that line."
                 )
-        return Table(_header(lines[: start - 1], mark, width), rows, mark)
+        return Table(_header(lines[: start - 1], mark, width, expect or ELL_NAMES), rows, mark)
+
+
+def _unquoted(cell: re.Match[str]) -> str:
+    """Quoted words are one cell, whatever marks they hold."""
+    return re.sub(r"[\s,;#]", "_", cell[0]) if re.search(r"[^\W\deE_]", cell[0]) else cell[0]
 
 
 def _is_number(text: str) -> bool:
@@ -121,7 +132,9 @@ def _is_data(row: str, labels: bool) -> bool:
     return 2 * len(numbers) >= len(cells) and not all(map(str.isdigit, numbers))
 
 
-def _header(lines: list[str], delimiter: str | None, width: int) -> tuple[str, ...]:
+def _header(
+    lines: list[str], delimiter: str | None, width: int, expect: Sequence[str]
+) -> tuple[str, ...]:
     """The names in the last line above the data that has one for each column."""
     candidates = []
     for line in reversed(lines):
@@ -130,9 +143,10 @@ def _header(lines: list[str], delimiter: str | None, width: int) -> tuple[str, .
             if len(names) == width and not any(map(_is_number, names)):
                 candidates.append(tuple(name.strip() for name in names))
     # A comment or a row of units can have as many words as there are columns.
-    with_ell = [names for names in candidates if any(_key(name) in ELL_NAMES for name in names)]
-    with_ell.sort(key=lambda names: _key(names[0]) not in ELL_NAMES)
-    return next(iter(with_ell + candidates), ())
+    keys = set(map(_key, expect))
+    likely = [names for names in candidates if keys & set(map(_key, names))]
+    likely.sort(key=lambda names: _key(names[0]) not in keys)
+    return next(iter(likely + candidates), ())
 
 
 def by_multipole(

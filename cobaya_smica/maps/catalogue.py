@@ -15,6 +15,7 @@ _POSITIONS = {
     "equatorial": (("RA", "RAdeg", "RAJ2000"), ("DEC", "DEdeg", "decdeg", "DEJ2000", "DECJ2000")),
     None: (("lon", "longitude"), ("lat", "latitude")),
 }
+_LONGITUDES = [name for names, _ in _POSITIONS.values() for name in names]
 _ASTROPY = {"galactic": "galactic", "equatorial": "icrs", "ecliptic": "barycentricmeanecliptic"}
 
 
@@ -36,7 +37,9 @@ def read_catalogue(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each source's direction, and its hole's radius in degrees: `radius`, or else a column."""
     with blame(path):
-        column = _fits_columns(path) if is_fits(path) else read_table(path, labels=True).named
+        column = (
+            _fits_columns(path) if is_fits(path) else read_table(path, expect=_LONGITUDES).named
+        )
         found: dict[str | None, Any] = {
             s: [column(names) for names in pair] for s, pair in _POSITIONS.items()
         }
