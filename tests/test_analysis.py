@@ -115,7 +115,7 @@ def test_two_runs_cannot_share_a_folder(tables, tmp_path):
 
 def test_stages_rerun_resume_and_never_lose_chains(tmp_path, monkeypatch):
     # Drawing takes most of the time, and other tests do it.
-    monkeypatch.setattr(Figure, "savefig", lambda figure, path, dpi: path.touch())
+    monkeypatch.setattr(Figure, "savefig", lambda figure, path, **options: path.touch())
 
     def go(folder, samples, lmax=2500, **options):
         info = quickstart(**options)

@@ -102,7 +102,7 @@ def test_the_papers_analyses_on_simulated_archives(tmp_path, name, write):
     content |= {"cobaya": None, "mismatch": None, "component_maps": False}
     content["bins"] = {"lmin": 30, "lmax": 240, "width": 15}
     if name == "wmap1":  # a blind fit needs the low multipoles, where the Galaxy shows
-        content["bins"] = {"edges": [2, 5, *range(10, 100, 10), *range(100, 241, 20)]}
+        content["bins"] = {"edges": [2, *range(10, 100, 10), *range(100, 241, 20)]}
     (tmp_path / "analysis.yaml").write_text(yaml.dump(content))
     Analysis(tmp_path / "analysis.yaml", tmp_path / "out").run("fit")
     bands = smica.BandPowers.load(tmp_path / "out/bandpowers.fits")

@@ -160,3 +160,16 @@ def test_a_small_patch_needs_wide_bins():
     spectra = smica.map_spectra(small, smica.Bins.linear(50, 250, 40))
     found = spectra.dl[:, 0, 1] / (spectra.window @ cmb()[: spectra.window.shape[1]]) - 1
     assert np.all(np.abs(found) < 3 * np.sqrt(2 / spectra.bins.modes / patch.mean()))
+
+
+def test_uneven_noise_is_measured_and_widens_the_errors():
+    detectors = [replace(d, noise=3000, depth=25) for d in DETECTORS[:3]]
+    variance, fits = detectors[0].variance(np.arange(0.0005, 1, 0.001)), []
+    for seed in range(30):
+        maps = draw_sky("none", detectors, 128, seed=seed)
+        spectra = smica.map_spectra(survey(maps, detectors), smica.Bins.linear(60, 260, 20))
+        fits.append(smica.fit(spectra, smica.Model([smica.CMB()])))
+    assert spectra.masks.unevenness == pytest.approx(np.sqrt(np.mean(variance**2)), rel=0.02)
+    assert spectra.masks.unevenness[0] > 1.25
+    assert np.std([pulls(fit.bandpowers) for fit in fits]) == pytest.approx(1, abs=0.1)
+    assert np.mean([fit.chi2 / fit.dof for fit in fits]) == pytest.approx(1, abs=0.1)

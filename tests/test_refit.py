@@ -294,7 +294,7 @@ def test_two_mpi_ranks(files, tmp_path):
 def test_a_run_compares_joint_with_frozen(files, tmp_path, monkeypatch):
     drawn = []
     monkeypatch.setattr(
-        Figure, "savefig", lambda figure, path, dpi: drawn.append(figure) or path.touch()
+        Figure, "savefig", lambda figure, path, **options: drawn.append(figure) or path.touch()
     )
     info = chain("ignored", "ignored", 400)
     del info["theory"][REFIT]["model"]

@@ -3,11 +3,13 @@
 import healpy as hp
 import numpy as np
 import pytest
-from skies import command
+from skies import ROOT, command
 
 import cobaya_smica as smica
 from cobaya_smica.analysis.stages import Analysis
+from cobaya_smica.campaign.plan import Plan
 from cobaya_smica.data.bins import dl_factor, power_law
+from cobaya_smica.data.progress import Reporter
 from cobaya_smica.maps import harmonics
 from cobaya_smica.maps.masks import effective_fsky
 from cobaya_smica.simulation import planck_sky, sky_maps
@@ -93,3 +95,12 @@ def test_own_instrument_and_foregrounds_as_draws_and_as_files(tmp_path):
         "here already"
         in command("simulate", "own.yaml", "--nside", 64, "-o", "maps", cwd=tmp_path).stderr
     )
+
+
+def test_a_foreground_does_not_take_the_cmbs_place():
+    """On this sky, the first minimum has the CMB's law in the foreground, and gains of 1.06."""
+    simulator = Plan(ROOT / "yamls/patanchon2005.yaml").skies[1].simulator
+    truth = simulator.truth()
+    fit = smica.fit(simulator.spectra(truth, np.random.default_rng(34), Reporter()))
+    assert fit.parameters["cal_Q1"].value == pytest.approx(1, abs=0.01)
+    assert fit.bandpowers.chi2(truth.spectra, "full") < 60

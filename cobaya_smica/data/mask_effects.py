@@ -1,6 +1,6 @@
-"""What masks do to the scatter of spectra, beyond lowering the count of modes."""
+"""What masks and uneven noise do to the scatter of spectra, beyond lowering the count of modes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,9 @@ class MaskEffects:
     correlation
         ``[bin, bin]``: a flat spectrum's covariance, over what the mode count gives. Undoing a
         mask raises the diagonal, and makes neighbours anticorrelated by as much.
+    unevenness
+        ``[row]``: noise of uneven depth scatters as this multiple of an even one would. It is
+        measured from splits, and is 1 without them.
     index, moments
         Each row's mask, and ⟨w_a w_b w_c w_d⟩ / ⟨w_a w_b⟩ ⟨w_c w_d⟩ for any four masks.
     """
@@ -26,6 +29,7 @@ class MaskEffects:
     share: np.ndarray
     leak: np.ndarray
     correlation: np.ndarray
+    unevenness: np.ndarray
     index: np.ndarray
     moments: np.ndarray
 
@@ -37,10 +41,13 @@ class MaskEffects:
 
     def in_bins(self, keep: np.ndarray) -> "MaskEffects":
         correlation = self.correlation[keep][:, keep]
-        return MaskEffects(self.share[keep], self.leak[keep], correlation, self.index, self.moments)
+        return replace(self, share=self.share[keep], leak=self.leak[keep], correlation=correlation)
 
     def in_rows(self, rows: np.ndarray, maps: np.ndarray) -> "MaskEffects":
-        leak = self.leak[:, maps[:, None], maps]
-        return MaskEffects(
-            self.share[:, maps], leak, self.correlation, self.index[rows], self.moments
+        return replace(
+            self,
+            share=self.share[:, maps],
+            leak=self.leak[:, maps[:, None], maps],
+            unevenness=self.unevenness[rows],
+            index=self.index[rows],
         )

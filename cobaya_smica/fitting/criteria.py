@@ -97,7 +97,11 @@ class Gaussian(LeastSquares):
         self.excess = np.ones((1, a.size))
         """The variance of each whitened entry, over what K(S₁) alone would give it."""
         if data.form == "split":
-            noise = data.noise * np.einsum("qii->qi", spread) / np.sqrt(data.spectra.splits - 1)
+            noise = (
+                data.subtracted_noise
+                * np.einsum("qii->qi", spread)
+                / np.sqrt(data.spectra.splits - 1)
+            )
             shares, axes = np.linalg.eigh(transform * noise[:, None, :] @ transform.swapaxes(1, 2))
             transform = axes.swapaxes(1, 2) @ transform
             self.excess = 1 + shares[:, a] * shares[:, b]
@@ -137,7 +141,7 @@ class Gaussian(LeastSquares):
 
         unit, covariance = np.eye(total.shape[1]), wick(total)
         if data.form == "split":
-            covariance += wick(data.noise[:, :, None] * unit) / (data.spectra.splits - 1)
+            covariance += wick(data.subtracted_noise[:, :, None] * unit) / (data.spectra.splits - 1)
         first, second = masks.index[data.channel[a]], masks.index[data.channel[b]]
         covariance *= masks.moments[first[:, None], second[:, None], first, second]
         each = self.whitening.jacobian(Pairs(unit[:, a], unit[:, b] * np.where(a == b, 0.5, 1)))

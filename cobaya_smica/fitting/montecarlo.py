@@ -65,7 +65,7 @@ def draw_matrices(fit: "Fit", rng: np.random.Generator) -> np.ndarray:
     matrices = fit.problem.matrix(Point(fit.point.values, fit.smooth))
     matrices += draw_wishart(spread, data.modes, rng) - spread
     if data.form == "split":
-        noise = masks * data.noise[:, :, None] * np.eye(data.fsky.size)
+        noise = masks * data.subtracted_noise[:, :, None] * np.eye(data.fsky.size)
         matrices -= draw_wishart(noise, data.modes * (data.spectra.splits - 1), rng) - noise
     return matrices * data.known
 

@@ -214,13 +214,24 @@ class Observation:
         return self.pad(matrices)
 
     def with_leak(self, total: np.ndarray) -> np.ndarray:
-        """Sky plus noise, as the masks spread it over the bins."""
+        """Sky plus noise, as masks and uneven depth make them scatter."""
         if (masks := self.spectra.masks) is None:
             return total
         step = 1 if self.form == "full" else self.spectra.splits
         leak = masks.leak.reshape(len(total), -1, step, total.shape[1], step).mean(axis=(2, 4))
         kept = np.sqrt(masks.share[:, ::step])
-        return self.pad(total * kept[:, :, None] * kept[:, None, :] + leak)
+        total = total * kept[:, :, None] * kept[:, None, :] + leak
+        if masks.unevenness.max() > 1:
+            np.einsum("qii->qi", total)[...] += (
+                masks.unevenness[self.channel] - 1
+            ) * self.rough_noise
+        return self.pad(total)
+
+    @cached_property
+    def subtracted_noise(self) -> np.ndarray:
+        """``[bin, row]``: the even noise that would scatter as the split form's `noise` does."""
+        masks = self.spectra.masks
+        return self.noise * masks.unevenness[self.channel] if masks else self.noise
 
     @cached_property
     def scatter(self) -> np.ndarray:

@@ -41,7 +41,9 @@ def _restarts(problem: Problem, solution: Solution, loose: bool) -> list[Point]:
     dof = data.count.sum() - solution.powers.free.sum()
     # Eq. 17's weights leave out a term, which raises its sum of squares by up to a half.
     bad = np.sum(solution.powers.residual**2) > dof * (1.5 if loose else 1) + 4 * np.sqrt(2 * dof)
-    bad = bad or impostor(problem, point) is not None
+    # A foreground can take the CMB's law, with the gains standing in for it. Only priors object.
+    strained = table.penalty(point.values) > 20 + np.count_nonzero(table.precision[free])
+    bad = bad or strained or impostor(problem, point) is not None
     if not (bad or loose):
         return []
     looseness = np.zeros(free.size)  # errors, in units of the range of linearity
@@ -59,6 +61,8 @@ def _restarts(problem: Problem, solution: Solution, loose: bool) -> list[Point]:
         ):
             starts.append(Point(point.values.copy(), point.powers))
             starts[-1].values[part.values] = values
+            if strained:
+                starts[-1].values[problem.gains] = table.start[problem.gains]
     return starts
 
 

@@ -156,7 +156,7 @@ def _filter(
             gain[:reach] = output[:reach] / survey.transfer(index, ends[index], reach, spin)
             splits = range(survey.splits)
             mean = np.mean(
-                [survey.coefficients(index, s, spin, sky, lmax, purify=pure) for s in splits],
+                [survey.coefficients(index, s, spin, sky, lmax, purify=pure)[0] for s in splits],
                 axis=0,
             )
             for alm, item in zip(total, filters, strict=True):

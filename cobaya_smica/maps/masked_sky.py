@@ -16,6 +16,11 @@ class MissingPixels(Exception):
     """A map lacks pixels that the mask keeps."""
 
 
+def spread(sample: np.ndarray) -> float:
+    """A standard deviation about zero that outliers do not move."""
+    return float(1.48 * np.median(np.abs(sample[:: 1 + sample.size // 5000])))
+
+
 class MaskedSky:
     """A mask's weights, with what the transforms of every map under it share."""
 
@@ -45,14 +50,27 @@ class MaskedSky:
         weighted = basis * self.weights[pixels]
         return pixels, basis, np.linalg.pinv(weighted @ basis.T, rcond=1e-9) @ weighted
 
-    def dipole(self, values: np.ndarray) -> tuple[np.ndarray, float]:
-        """A map's monopole and dipole on the kept sky, and the typical size of what they leave."""
+    def dipole(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A map's monopole and dipole on the kept sky, and a sample of what they leave."""
         pixels, basis, estimator = self._sample
         if np.isnan(sample := values[pixels]).any():
             raise MissingPixels
         dipole = estimator @ sample
-        rest = np.abs(sample - dipole @ basis)
-        return dipole, float(1.48 * np.median(rest[:: 1 + rest.size // 5000]))
+        return dipole, sample - dipole @ basis
+
+    def unevenness(self, noise: np.ndarray) -> float:
+        """How much uneven depth raises the scatter of a noise spectrum, from such a sample."""
+        weights = self.weights[self._sample[0]] ** 2
+        # Variable sources and glitches are no part of the depth.
+        power = weights * np.minimum(noise**2, (8 * spread(noise)) ** 2)
+        if not power.any():
+            return 1.0
+        ratio = (
+            np.mean(power**2)
+            / np.mean(power) ** 2
+            / (3 * np.mean(weights**2) / np.mean(weights) ** 2)
+        )
+        return float(np.sqrt(ratio)) if ratio > 1 + 7 / np.sqrt(noise.size) else 1.0
 
     def _fill(self, values: np.ndarray, part: slice) -> None:
         """Put zeros in place of missing pixels, none of which the mask may keep."""

@@ -56,6 +56,7 @@ def mask_effects(
         np.repeat(share, splits, axis=0).T,
         leak,
         np.mean(covariances, axis=0) * np.sqrt(np.outer(measured.bins.modes, measured.bins.modes)),
+        np.array([row.unevenness for row in own]),
         np.array([list(measured.samples).index(square) for square in squares]),
         fourth_moments(np.array(list(measured.samples.values()))),
     )

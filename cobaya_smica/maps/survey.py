@@ -16,7 +16,7 @@ from ..data.files import PathLike
 from ..data.spectra import check_layout, parse_fields
 from ..data.units import map_unit_factor
 from .healpix_file import MapFile, frame_name, missing_as_nan
-from .masked_sky import MaskedSky
+from .masked_sky import MaskedSky, spread
 from .masks import Mask, MaskLike, factors, mask_paths
 from .pixels import nside_of
 
@@ -279,23 +279,23 @@ class Survey:
 
     def coefficients(
         self, index: int, split: int, spin: int, sky: MaskedSky, lmax: int, *, purify: bool = False
-    ) -> np.ndarray:
-        """``[field, coefficient]`` of one masked map in µK: T, or else E and B."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One masked map in µK: ``[field, coefficient]`` of T or of E and B; and some pixels."""
         channel, stokes = self.channels[index], "QU" if spin else "I"
         maps, scales = (
             [channel.read(split, s) for s in stokes],
             [channel.factor(split, s) for s in stokes],
         )
-        dipole, spread = sky.dipole(maps[0])
+        dipole, sample = sky.dipole(maps[0])
         if self.check_units:
             with blame(channel.label(split)):
-                _check_level(abs(scales[0]) * spread, channel.channel, spin)
+                _check_level(abs(scales[0]) * spread(sample), channel.channel, spin)
         if spin:
             maps[1] *= scales[1] / scales[0]
             alm = sky.spin_two(maps[0], maps[1], lmax, purify=purify)
         else:
             alm = sky.scalar(maps[0], lmax, dipole * self.remove_dipole)[None]
-        return np.multiply(alm, scales[0], out=alm)
+        return np.multiply(alm, scales[0], out=alm), scales[0] * sample
 
 
 def common_frame(files: Sequence[MapFile], stated: str | None) -> str | None:
@@ -314,7 +314,7 @@ def common_frame(files: Sequence[MapFile], stated: str | None) -> str | None:
     return frame
 
 
-def _check_level(spread: float, channel: Channel, spin: int) -> None:
+def _check_level(size: float, channel: Channel, spin: int) -> None:
     """Refuse a map whose fluctuations, in µK, are far from those of the sky at its frequency."""
 
     def relative(sed: emission.Sed, frequency: float) -> float:
@@ -325,8 +325,8 @@ def _check_level(spread: float, channel: Channel, spin: int) -> None:
     synchrotron = 100 * relative(lambda nu: emission.power_law(nu, -3.0), 23.0)
     usual = np.sqrt(100**2 + dust**2 + synchrotron**2) * (0.1 if spin else 1)
     tolerance = 100 if spin else 30
-    if spread > usual * tolerance or spread < usual / tolerance:
+    if size > usual * tolerance or size < usual / tolerance:
         raise InputError(
-            f"its fluctuations are {spread:.3g} µK, where the sky's are about {usual:.2g}, so its "
+            f"its fluctuations are {size:.3g} µK, where the sky's are about {usual:.2g}, so its "
             "unit must be wrong. Give the true `unit` (or, for no sky, `check_units: false`)."
         )

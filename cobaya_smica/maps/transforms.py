@@ -31,6 +31,7 @@ class Row(NamedTuple):
     square: int
     fsky: float
     transfer: np.ndarray
+    unevenness: float
     fields: dict[str, list[np.ndarray]]
 
 
@@ -115,13 +116,22 @@ class Transforms:
                 top = self.ends(index, guard)[1]
                 transfer = survey.transfer(index, self.lmax[index], top, spin)
                 fields: dict[str, list[np.ndarray]] = {name: [] for name in ("EB" if spin else "T")}
+                samples = []
                 for split in range(survey.splits):
-                    alm = survey.coefficients(index, split, spin, sky, top, purify=self.pure)
+                    alm, sample = survey.coefficients(
+                        index, split, spin, sky, top, purify=self.pure
+                    )
+                    samples.append(sample)
                     for name, own in zip(fields, alm, strict=True):
                         fields[name].append(harmonics.by_multipole(own))
                     self.reporter.progress(_TASK, len(self.rows) * survey.splits + split + 1, total)
                 self.rows[spin, index] = Row(
-                    len(self._masks) - 1, first_mask, fsky, transfer, fields
+                    len(self._masks) - 1,
+                    first_mask,
+                    fsky,
+                    transfer,
+                    sky.unevenness(samples[0] - samples[-1]),
+                    fields,
                 )
 
     def row(self, field: str, index: int) -> Row:
