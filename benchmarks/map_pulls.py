@@ -1,6 +1,6 @@
 """Band powers from simulated maps, under a real mask and under three unequal ones.
 
-The sky is SET1, and the model the default one.
+The sky is SET1. Umiltà's model holds it exactly, and the default model has priors.
 
 python benchmarks/map_pulls.py MASK.fits [SKIES NSIDE LMAX]
 """
@@ -14,6 +14,7 @@ from cobaya_smica.simulation.instruments import INSTRUMENTS
 from cobaya_smica.simulation.skies import SKIES
 
 DETECTORS = INSTRUMENTS["planck"]
+MODELS = {"umilta2019": smica.read_model("umilta2019"), "default": None}
 
 
 def masks(path, nside):
@@ -31,7 +32,7 @@ def main(path, skies=40, nside=512, lmax=1000):
     cmb = CMB[: 3 * nside]
     foregrounds = SKIES["set1"]([d.frequency for d in DETECTORS], cmb.size, 0.5)
     parts = [emissions.coherent(np.ones(5), {"TT": cmb}), *foregrounds.values()]
-    results = {case: [] for case in cases}
+    results = {(case, model): [] for case in cases for model in MODELS}
     for seed in range(skies):
         rng = np.random.default_rng(seed)
         maps = list(sky_maps.draw_maps(parts, DETECTORS, nside, splits=2, rng=rng))
@@ -40,19 +41,20 @@ def main(path, skies=40, nside=512, lmax=1000):
                 smica.MapChannel(d.name, d.frequency, splits, fwhm=d.fwhm, mask=mask)
                 for d, splits, mask in zip(DETECTORS, maps, weights, strict=True)
             ]
-            fit = smica.fit(smica.map_spectra(smica.Survey(channels), bins))
-            bands = fit.bandpowers
-            pulls = (bands.dl - bands.binned(cmb)) / bands.sigma
-            results[case].append((pulls, np.full(pulls.size, fit.chi2 / fit.dof)))
+            spectra = smica.map_spectra(smica.Survey(channels), bins)
+            for name, model in MODELS.items():
+                bands = (fit := smica.fit(spectra, model)).bandpowers
+                pulls = (bands.dl - bands.binned(cmb)) / bands.sigma
+                results[case, name].append((pulls, np.full(pulls.size, fit.chi2 / fit.dof)))
     print(
-        "| masks | mean pull | scatter over error | by quarter of the bins | chi² / dof |\n|---|--:|--:|--:|--:|"
+        "| masks | model | mean pull | scatter over error | by quarter of the bins | chi² / dof |\n|---|---|--:|--:|--:|--:|"
     )
     for case, rows in results.items():
         pulls, chi2 = np.swapaxes(rows, 0, 1)
         variance, error = pulls.var(axis=0, ddof=1), pulls.mean(axis=1).std() / np.sqrt(skies - 1)
         quarters = ", ".join(f"{part.mean() ** 0.5:.2f}" for part in np.array_split(variance, 4))
         print(
-            f"| {case} | {pulls.mean():+.2f} ± {error:.2f} | {variance.mean() ** 0.5:.2f} | {quarters} | {chi2.mean():.2f} |"
+            f"| {' | '.join(case)} | {pulls.mean():+.2f} ± {error:.2f} | {variance.mean() ** 0.5:.2f} | {quarters} | {chi2.mean():.2f} |"
         )
 
 

@@ -1,5 +1,6 @@
 """Polarisation, from the fit to r."""
 
+import healpy as hp
 import numpy as np
 import pytest
 import sacc
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from scipy.sparse import csr_array
-from skies import COSMOLOGY, LIKELIHOOD, ROOT, quickstart
+from skies import COSMOLOGY, LIKELIHOOD, ROOT, cmb, draw_sky, quickstart
 
 import cobaya_smica as smica
 from cobaya_smica.analysis.stages import Analysis
@@ -18,6 +19,7 @@ from cobaya_smica.cosmology.emulator import TrainedEmulator
 from cobaya_smica.cosmology.references import REFERENCES
 from cobaya_smica.data.beams import pixel_window
 from cobaya_smica.data.few_modes import HamimecheLewis
+from cobaya_smica.data.fiducial import fiducial
 from cobaya_smica.inference.fisher import best_fit
 from cobaya_smica.simulation.emissions import coherent
 from cobaya_smica.simulation.instruments import INSTRUMENTS
@@ -36,9 +38,9 @@ BINS = smica.Bins.linear(30, 1530, 50)
 def observe(seed, fields="TE", sky="set1", instrument="planck_pol", bins=BINS, splits=2, gains=1):
     detectors, lmax = INSTRUMENTS[instrument], bins.lmax[-1]
     parts = SKIES[sky]([d.frequency for d in detectors], lmax, 0.5).values()
-    cmb = coherent(np.ones(len(detectors)), {name: dl[:lmax] for name, dl in CMB.items()})
+    signal = coherent(np.ones(len(detectors)), {name: dl[:lmax] for name, dl in CMB.items()})
     total, rng = (
-        mean_dl([cmb, *parts], fields),
+        mean_dl([signal, *parts], fields),
         None if seed is None else np.random.default_rng(seed),
     )
     total *= np.outer(gains, gains)
@@ -269,3 +271,35 @@ def test_planck_tt_and_ee_agree_with_plik_lite(real_data, tmp_path):
     ours = best_fit(get_model(quickstart("planck_ttteee", bandpowers=fit.bandpowers, **options)))
     theirs = best_fit(get_model(quickstart("planck_tt", bandpowers=plik, nuisance=[])))
     assert np.all(np.abs(ours.point[:6] - theirs.point) < 0.7 * np.diag(theirs.covariance) ** 0.5)
+
+
+@pytest.mark.parametrize(("fields", "instrument"), [("TE", "planck_pol"), ("B", "litebird")])
+def test_band_powers_and_component_maps_from_polarised_maps(fields, instrument):
+    detectors, white, chi2 = INSTRUMENTS[instrument][:: 1 + (fields == "B")], [], []
+    truth = {name: fiducial(name, 192) for name in ALL} | {"TT": cmb()}
+    for seed in range(10):
+        maps = draw_sky("polarised", detectors, 64, seed=seed, fields=fields)
+        channels = [
+            smica.MapChannel(d.name, d.frequency, m, fwhm=d.fwhm)
+            for d, m in zip(detectors, maps, strict=True)
+        ]
+        survey = smica.Survey(
+            channels, mask=smica.Mask(latitude=20, apodise=12, taper="smooth"), fields=fields
+        )
+        fit = smica.fit(smica.map_spectra(survey, smica.Bins.linear(2, 122, 12)))
+        bands = fit.bandpowers
+        white.append(bands.whitener("full")(bands.dl - bands.binned(truth)))
+        chi2.append(fit.chi2 / fit.dof)
+    assert abs(np.mean(white)) < 0.25
+    assert np.std(white) == pytest.approx(1, abs=0.2)
+    assert np.mean(chi2) == pytest.approx(1, abs=0.15)
+    # The filtered Q and U of the dust follow its map at the highest frequency.
+    name = "foreground" + "_E" * (fields == "TE")
+    found = smica.component_maps(survey, fit, channel=channels[-1].name, nside=64)
+    one = next(m for m in found if (m.component, m.kind) == (name, "unbiased"))
+    alm = hp.map2alm_spin(channels[-1].maps[0][-2:].astype(float), 2, lmax=121)
+    kept = [
+        hp.almxfl(a, one.beam) * (field == one.field) for a, field in zip(alm, "EB", strict=True)
+    ]
+    expected, seen = np.array(hp.alm2map_spin(kept, 64, 2, 121)), one.mask > 0.99
+    assert np.corrcoef(one.values[:, seen].ravel(), expected[:, seen].ravel())[0, 1] > 0.8

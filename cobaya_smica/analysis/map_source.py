@@ -12,9 +12,10 @@ from ..fitting.result import Fit
 from ..maps.components import component_maps
 from ..maps.correlation import correlate
 from ..maps.healpix_file import write_map
+from ..maps.map_channel import Beam, MapChannel
 from ..maps.masks import Mask, describe_mask, make_mask
 from ..maps.pixels import check_nside
-from ..maps.survey import Beam, MapChannel, Survey, common_frame
+from ..maps.survey import Survey, common_frame
 from .schema import BeamFile, ChannelSection, ComponentMaps, Data, MaskFile
 
 _CHANNEL_KEYS = {

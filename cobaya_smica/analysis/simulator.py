@@ -14,15 +14,17 @@ from ..cosmology.references import SIMULATION, Reference, truth
 from ..data.bins import Bins
 from ..data.errors import InputError, blame, suggest
 from ..data.files import atomic, write_text
+from ..data.layout import check_layout, stokes_of
 from ..data.progress import Reporter
-from ..data.spectra import Spectra, check_layout
+from ..data.spectra import Spectra
 from ..data.yaml_file import validate
 from ..fitting.observation import word
 from ..maps.healpix_file import write_map
+from ..maps.map_channel import MapChannel
 from ..maps.masks import MaskLike, effective_fsky, factors, make_mask, mask_paths
 from ..maps.pixels import check_nside
 from ..maps.spectra import map_spectra
-from ..maps.survey import MapChannel, Survey
+from ..maps.survey import Survey
 from ..simulation.emissions import Emission, coherent
 from ..simulation.instruments import INSTRUMENTS, PLANCK_HFI, Detector
 from ..simulation.matrices import draw_spectra
@@ -180,7 +182,7 @@ class Simulator:
         """Write the maps, the mask, the truth, and an analysis file with the keys `rest` too."""
         known, channels = self.truth(), []
         drawn = self.maps(known, np.random.default_rng(self.block.seed))
-        names = drawn_fields(self.fields).replace("T", "I").replace("EB", "QU")
+        names = stokes_of(self.fields)
         for index, (detector, splits) in enumerate(zip(self.detectors, drawn, strict=True)):
             reporter.progress("Simulating", index, len(self.detectors))
             stem = word(detector.name)

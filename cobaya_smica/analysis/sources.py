@@ -13,8 +13,9 @@ from ..data.channel import Bandpass, Channel
 from ..data.cl_tables import pair_file, read_cl_tables, spectrum_files
 from ..data.errors import InputError, blame
 from ..data.files import locate
+from ..data.layout import PairRanges, parse_fields, presence
 from ..data.progress import Reporter
-from ..data.spectra import PairRanges, Spectra, parse_fields, presence
+from ..data.spectra import Spectra
 from ..data.tables import read_table
 from .schema import BeamFile, BinsSection, ChannelSection, Data, Sacc, Tables
 

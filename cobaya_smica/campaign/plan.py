@@ -12,7 +12,7 @@ from ..analysis.schema import Simulation
 from ..analysis.simulator import Simulator
 from ..data.errors import InputError, blame
 from ..data.files import PathLike, fingerprint
-from ..data.spectra import parse_fields
+from ..data.layout import parse_fields
 from ..data.yaml_file import read_yaml, validate
 from ..fitting.model import Model
 from ..modelfile import model_block, read_model

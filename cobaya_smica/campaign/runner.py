@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from functools import cache
 from itertools import islice, product
 from pathlib import Path
 
@@ -57,10 +56,9 @@ def run_campaign(
 class _Runner:
     def __init__(self, plan: Plan, output: Path, reporter: Reporter) -> None:
         self.plan, self.output, self.reporter = plan, output, reporter
-        self.truth = cache(self._truth)
         self._truths: dict[str, Truth] = {}
 
-    def _truth(self, simulator: Simulator) -> Truth:
+    def truth(self, simulator: Simulator) -> Truth:
         key = json.dumps([simulator.block.cosmology, max(simulator.lmax, 2500)])
         if key not in self._truths:
             with blame(self.plan.path):

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ..data.errors import InputError
+
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
@@ -22,3 +24,9 @@ Output = Annotated[
 DataDir = Annotated[
     Path | None, typer.Option(help="The folder that the paths under `data` are relative to.")
 ]
+Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+
+
+def check_free(output: Path, force: bool) -> None:
+    if output.exists() and not force:
+        raise InputError(f"{output}: this would be overwritten. Choose another -o, or add --force.")

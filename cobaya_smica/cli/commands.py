@@ -10,7 +10,7 @@ import typer
 
 from .. import __version__
 from ..data.errors import InputError, SmicaError
-from .app import AnalysisPath, DataDir, Output, app
+from .app import AnalysisPath, DataDir, Force, Output, app, check_free
 from .terminal import Terminal
 
 if TYPE_CHECKING:
@@ -213,13 +213,12 @@ def emulate(
         bool,
         typer.Option("--wide", help="Add a far wider tier, for runs that stop below l = 1000."),
     ] = False,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: Force = False,
 ) -> None:
     """Train and validate an emulator of CAMB, for ΛCDM and any further parameters."""
     from ..cosmology.training import Training, train
 
-    if output.exists() and not force:
-        raise InputError(f"{output}: this would be overwritten. Choose another -o, or add --force.")
+    check_free(output, force)
     training = Training.parse(vary or [], settings or [], lmax=lmax, degree=degree, wide=wide)
     cache = output.with_name(output.name + ".runs")
     with Terminal() as terminal:
@@ -248,6 +247,8 @@ def main() -> None:
         app(prog_name="cobaya-smica")
     except SmicaError as error:
         sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: there is not enough memory. Lower `lmax` or nside, or use fewer maps.")
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         sys.exit(f"Error: {where}{error.strerror or error}. Check the path, permissions and disk.")

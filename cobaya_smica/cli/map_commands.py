@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..data.errors import InputError
-from .app import DataDir, app
+from .app import DataDir, Force, app, check_free
 from .terminal import Terminal
 
 
@@ -36,14 +35,13 @@ def mask(
     nside: Annotated[int | None, typer.Option(help="By default, the finest file's.")] = None,
     frame: Annotated[str | None, typer.Option(help="galactic, equatorial or ecliptic.")] = None,
     data_dir: DataDir = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    force: Force = False,
 ) -> None:
     """Make a mask, draw it, and give its sky fractions."""
     given = {key: value for key, value in locals().items() if value is not None}
     from ..analysis.map_source import write_mask
 
-    if output.exists() and not force:
-        raise InputError(f"{output}: this would be overwritten. Choose another -o, or add --force.")
+    check_free(output, force)
     options = {
         k: v
         for k, v in given.items()

@@ -11,7 +11,8 @@ from .bins import Bins, dl_factor
 from .channel import Channel
 from .errors import InputError, blame
 from .files import PathLike
-from .spectra import PairRanges, Spectra, check_layout, parse_fields, presence, with_autos
+from .layout import PairRanges, check_layout, parse_fields, presence, with_autos
+from .spectra import Spectra
 from .tables import ELL_NAMES, by_multipole, read_table
 from .units import unit_factor
 

@@ -1,6 +1,6 @@
 """The binned auto- and cross-spectra of a set of maps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,17 +9,14 @@ import numpy as np
 
 from .bins import Bins, dl_factor
 from .channel import Channel
-from .errors import InputError, suggest
+from .errors import InputError
 from .fiducial import check_level
 from .files import PathLike, fingerprint
+from .layout import PairRanges, channel_index, check_layout, parse_fields, presence, with_autos
 from .mask_effects import MaskEffects
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-MAX_MAPS = 64
-
-PairRanges = Mapping[tuple[str, str], tuple[int | None, int | None]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -307,57 +304,7 @@ class Spectra:
         return fingerprint(channels, np.nan_to_num(self.dl), self.present, *laws, *windows, *more)
 
 
-def row_lmax(bins: Bins, present: np.ndarray) -> list[int]:
-    """The end of the last bin in which each row takes part."""
-    return (bins.lmax[:, None] * present.max(axis=1)).max(axis=0).tolist()
-
-
-def with_autos(present: np.ndarray) -> np.ndarray:
-    """A row's own spectra give its noise, so they are needed wherever it takes part."""
-    return present | (np.eye(present.shape[1], dtype=bool) & present.any(axis=1, keepdims=True))
-
-
 def mix_windows(windows: Sequence["csr_array"], shares: np.ndarray) -> "csr_array":
     """The sum of windows with the weights ``shares[bin, window]``."""
     terms = [window * share[:, None] for window, share in zip(windows, shares.T, strict=True)]
     return sum(terms[1:], terms[0]).tocsr()
-
-
-def parse_fields(fields: str | Sequence[str]) -> tuple[str, ...]:
-    """Any of T, E and B, in that order, from "TE" or ["T", "E"]."""
-    letters = "".join(fields).upper().replace(",", "").replace(" ", "")
-    if not letters or set(letters) - set("TEB"):
-        raise InputError(f"`fields` cannot be {fields}. Give any of T, E and B.")
-    return tuple(name for name in "TEB" if name in letters)
-
-
-def check_layout(channels: Sequence[Channel], splits: int) -> None:
-    names = [channel.name for channel in channels]
-    if not names or splits < 1:
-        raise InputError("give at least one channel, and at least one split.")
-    if len(names) * splits > MAX_MAPS:
-        raise InputError(
-            f"{len(names) * splits} maps is beyond the limit of {MAX_MAPS}. Coadd some of them."
-        )
-    for name in names:
-        if names.count(name) > 1:
-            raise InputError(f"two channels are named {name}. Give each its own `name`.")
-
-
-def channel_index(channels: Sequence[Channel], name: str) -> int:
-    names = [channel.name for channel in channels]
-    if name not in names:
-        raise InputError(f"there is no channel '{name}'. {suggest(str(name), names)}")
-    return names.index(name)
-
-
-def presence(
-    channels: Sequence[Channel], bins: Bins, pairs: PairRanges | None, fields: Sequence[str] = "T"
-) -> np.ndarray:
-    """``[bin, row, row]``: which spectra lie within their l ranges."""
-    inside = np.stack([bins.within(channel.lmin, channel.lmax) for channel in channels], axis=1)
-    present = inside[:, :, None] & inside[:, None, :]
-    for names, (lmin, lmax) in (pairs or {}).items():
-        a, b = (channel_index(channels, name) for name in names)
-        present[:, a, b] = present[:, b, a] = present[:, a, b] & bins.within(lmin, lmax)
-    return np.tile(present, (1, len(fields), len(fields)))

@@ -14,8 +14,9 @@ from .bins import Bins, dl_factor
 from .channel import Bandpass, Channel
 from .errors import InputError, blame, suggest
 from .files import PathLike
+from .layout import PairRanges, check_layout, parse_fields, presence
 from .mask_effects import MaskEffects
-from .spectra import PairRanges, Spectra, check_layout, parse_fields, presence
+from .spectra import Spectra
 from .units import unit_factor
 
 

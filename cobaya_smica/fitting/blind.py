@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ..data.errors import InputError
-from ..data.spectra import channel_index
+from ..data.layout import channel_index
 from . import levels
 from .component import Component, Gauge, Neighbourhood, Pairs, Parameter
 from .guess import foreground_laws, pivot_rows

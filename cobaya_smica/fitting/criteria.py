@@ -89,11 +89,11 @@ class Gaussian(LeastSquares):
 
     def __init__(self, data: Observation, total: np.ndarray, exponent: float = 0.0) -> None:
         self.data = data
-        fsky = data.fsky
+        size = data.channel.size
         spread = mask_factors(data, exponent) / np.sqrt(data.spectra.bins.modes)[:, None, None]
         root = np.linalg.cholesky(data.pad(spread * total))
         transform = invert_lower(root) * data.active[:, None, :]
-        a, b, weight = entries(fsky.size)
+        a, b, weight = entries(size)
         self.excess = np.ones((1, a.size))
         """The variance of each whitened entry, over what K(S₁) alone would give it."""
         if data.form == "split":
@@ -113,7 +113,7 @@ class Gaussian(LeastSquares):
         """Of the covariance of the spectra that are present, up to a constant."""
         missing = (data.known & ~data.present)[:, a, b]
         if (used := missing.any(axis=0)).any():
-            unit = np.eye(fsky.size)
+            unit = np.eye(size)
             gaps = self.whitening.jacobian(Pairs(unit[:, a[used]], unit[:, b[used]]))
             gaps *= missing[:, None, used]
             gram = gaps.swapaxes(1, 2) @ gaps
@@ -122,7 +122,7 @@ class Gaussian(LeastSquares):
             self.logdet += float(2 * np.log(np.einsum("qii->qi", root)).sum())
             gaps = gaps @ invert_lower(root).swapaxes(1, 2)
             self.whitening = Whitening(transform, self.whitening.weight, gaps)
-        if data.spectra.masks and data.spectra.unequal_masks and fsky.size <= MAX_OVERLAP_ROWS:
+        if data.spectra.masks and data.spectra.unequal_masks and size <= MAX_OVERLAP_ROWS:
             self._widen(data.spectra.masks, total)
 
     def _widen(self, masks: MaskEffects, total: np.ndarray) -> None:

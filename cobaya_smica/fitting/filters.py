@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.spectra import channel_index
+from ..data.layout import channel_index
 from .blind import CMB
 from .point import Point
 from .result import Fit

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..data.draws import draw_wishart
 from ..data.errors import FitError, InputError
+from ..data.layout import channel_index
 from ..data.progress import Progress, silent
-from ..data.spectra import channel_index
 from .criteria import Gaussian, KullbackLeibler, mask_factors
 from .goodness import divergence
 from .point import Point

@@ -7,9 +7,11 @@ from typing import Literal
 
 import numpy as np
 
+from ..data.bins import dl_factor
 from ..data.errors import InputError, suggest
 from ..data.fiducial import binned_fiducial
-from ..data.spectra import Spectra, channel_index
+from ..data.layout import channel_index
+from ..data.spectra import Spectra
 from .smoothing import smooth_noise
 
 Form = Literal["split", "coadded", "full"]
@@ -170,16 +172,32 @@ class Observation:
         noise = np.zeros_like(measured)
         for index, channel in enumerate(spectra.channels * len(spectra.fields)):
             used = spectra.present[:, index].any(axis=1)
-            silent = used & ~(measured[:, index] > 1e-13 * np.abs(total[:, index]))
+            positive = measured[:, index] > 1e-13 * np.abs(total[:, index])
+            # Where a mask brings in more noise than a bin has, the bin cannot measure its own.
+            clear = used & positive & (measured[:, index] > self._leaked_noise[:, index])
+            clear = clear if spectra.masks and clear.any() else used
+            silent = clear & ~positive
             if silent.any():
                 raise InputError(
                     f"channel {channel.name}: its splits do not differ at l = "
                     f"{spectra.bins.lmin[silent][0]}. Give distinct splits, with the noise left in "
                     "their auto-spectra, in the order 100a, 100b, 143a, 143b, ..."
                 )
-            modes = spectra.bins.modes[used] * spectra.fsky[index] * (spectra.splits - 1)
-            noise[used, index] = smooth_noise(spectra.bins.ell[used], measured[used, index], modes)
+            ell, modes = spectra.bins.ell, spectra.bins.modes * spectra.fsky[index]
+            level = smooth_noise(
+                ell[clear], measured[clear, index], modes[clear] * (spectra.splits - 1)
+            )
+            white = np.interp(ell, ell[clear], level / dl_factor(ell[clear])) * dl_factor(ell)
+            noise[used, index] = white[used]
         return noise
+
+    @cached_property
+    def _leaked_noise(self) -> np.ndarray:
+        """``[bin, channel]``"""
+        if (masks := self.spectra.masks) is None:
+            return np.zeros(self.spectra.present.shape[:2])
+        leak = replace(self.spectra, dl=masks.leak)
+        return np.einsum("qii->qi", leak.coadded() - leak.cross())
 
     @cached_property
     def noise(self) -> np.ndarray:
@@ -231,7 +249,10 @@ class Observation:
     def subtracted_noise(self) -> np.ndarray:
         """``[bin, row]``: the even noise that would scatter as the split form's `noise` does."""
         masks = self.spectra.masks
-        return self.noise * masks.unevenness[self.channel] if masks else self.noise
+        if masks is None or self.form != "split":
+            return self.noise
+        own = masks.share[:, :: self.spectra.splits] + masks.unevenness - 1
+        return self.noise * own + np.maximum(self._leaked_noise, 0) * self.active
 
     @cached_property
     def scatter(self) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from ..data import emission
 from ..data.bins import power_law
 from ..data.errors import InputError
-from ..data.spectra import channel_index
+from ..data.layout import channel_index
 from .component import Component, Pairs, Parameter
 from .observation import Observation
 from .shaped import binned_shape

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..data.bandpowers import FIELDS
 from ..data.errors import InputError, blame, suggest
-from ..data.spectra import Spectra, channel_index
+from ..data.layout import channel_index
+from ..data.spectra import Spectra
 from .blind import CMB
 from .component import Component, Derivatives, Pairs, Parameter, dense
 from .correlation import Correlation

@@ -9,7 +9,8 @@ import numpy as np
 
 from ..data.bandpowers import BandPowers
 from ..data.errors import InputError
-from ..data.spectra import Spectra, channel_index
+from ..data.layout import channel_index
+from ..data.spectra import Spectra
 from . import derived
 from .bands import cmb_bandpowers
 from .derived import Estimate, Spectrum

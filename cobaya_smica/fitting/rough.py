@@ -113,9 +113,14 @@ def hold_undetected(problem: Problem) -> Problem:
         components[index : index + 1] = blocks
         return Problem(data.spectra, replace(model, components=tuple(components)), data)
 
+    # The lowest bins of polarised maps misfit these rough weights, whatever the laws are.
+    scant = (data.modes < 20 * data.channel.size) & data.polarised
+    scant &= not scant.all()
+
     def score(trial: Problem) -> tuple[float, float]:
         solution = rough_solution(trial, thorough=False)
-        return solution.state.cost, data.count.sum() - solution.powers.free.sum()
+        dof = data.count - solution.powers.free.sum(axis=1)
+        return solution.state.cost - solution.state.bin_cost[scant].sum(), dof[~scant].sum()
 
     def with_detected(detected: int) -> Problem:
         # A held column takes up what is just too faint to detect, if there are channels to spare.

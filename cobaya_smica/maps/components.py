@@ -9,8 +9,8 @@ import numpy as np
 from ..data.beams import gaussian_beam, pixel_window
 from ..data.errors import InputError
 from ..data.files import PathLike
+from ..data.layout import channel_index, row_lmax
 from ..data.progress import Reporter, Warner
-from ..data.spectra import channel_index, row_lmax
 from ..fitting.filters import Filter, component_filters
 from ..fitting.result import Fit
 from . import harmonics

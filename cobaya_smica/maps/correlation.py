@@ -8,10 +8,11 @@ from ..data.bins import Bins
 from ..data.errors import InputError, blame
 from . import harmonics
 from .healpix_file import MapFile, missing_as_nan
+from .map_channel import MapLike
 from .masked_sky import MaskedSky
 from .masks import Mask, MaskLike, effective_fsky, factors, make_mask
 from .pixels import nside_of, regrade
-from .survey import MapLike, common_frame
+from .survey import common_frame
 
 
 class Correlation(NamedTuple):

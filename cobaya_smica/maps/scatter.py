@@ -19,8 +19,7 @@ def mask_effects(
     """Of the `rows`, given the `masked` spectra of those that are `held`."""
     cells, splits, far = measured.cells, measured.survey.splits, distant(measured.cells)
     scalar, own = measured.couplings((0, 0), 0), [measured.row(*row) for row in rows]
-    modes = 2 * np.arange(len(measured.mask_spectra)) + 1
-    products = np.tensordot(modes, measured.mask_spectra, 1) / (4 * np.pi)  # the means of w w'
+    products = measured.products
     masks, squares = [row.mask for row in own], [row.square for row in own]
 
     def observed(fields: Mapping[str, str]) -> np.ndarray:
@@ -34,6 +33,10 @@ def mask_effects(
 
     blocks = [measured.blocks(name * 2, (m, m)) for (name, _), m in zip(rows, masks, strict=True)]
     direct = [response(next(iter(b.values())), m) * far for b, m in zip(blocks, masks, strict=True)]
+    for i, ((name, _), m) in enumerate(zip(rows, masks, strict=True)):
+        if name == "B" and measured.pure:  # purification adds power from near cells too
+            added = response(blocks[i]["BB", "BB"] - scalar[m, m], m)
+            direct[i] += np.maximum(added, 0) * ~far
     leak = leaked(np.repeat(direct, splits, axis=0), observed({}))
     if "B" in measured.survey.fields and not measured.pure:
         mixed = [

@@ -9,8 +9,9 @@ from scipy.sparse import csr_array
 from ..data.bins import Bins
 from ..data.errors import blame
 from ..data.fiducial import fiducial
+from ..data.layout import PairRanges
 from ..data.progress import Reporter, Warner
-from ..data.spectra import PairRanges, Spectra
+from ..data.spectra import Spectra
 from .coupling import Cells, Decoupling
 from .scatter import mask_effects
 from .survey import Survey

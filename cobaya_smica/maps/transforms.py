@@ -8,8 +8,8 @@ import numpy as np
 
 from ..data.bins import Bins
 from ..data.errors import InputError
+from ..data.layout import PairRanges, presence, row_lmax
 from ..data.progress import Reporter
-from ..data.spectra import PairRanges, presence, row_lmax
 from ..data.units import depends_on_band
 from . import harmonics
 from .coupling import NEAR_GUARDS, Cells, couplings, finest_cell
@@ -53,6 +53,11 @@ class Transforms:
         for (index, lmax), spin in product(enumerate(self.lmax), survey.spins):
             survey.transfer(index, lmax, lmax, spin)  # any refusal comes before the work
         self._note_units()
+        if "B" in survey.fields and not self.pure and self.bins.lmin[0] < 20:
+            reporter.warn(
+                "without `purify`, the E modes of reionisation can bias BB below l = 20 by several "
+                "σ. Purify, or raise `lmin`."
+            )
         widest = int((self.bins.lmax - self.bins.lmin).max())
         self._most = _farthest(max(self.lmax)) + (NEAR_GUARDS + 1) * widest
         self.cells = Cells.around(self.bins, self._most)
@@ -65,9 +70,10 @@ class Transforms:
             under_mask(survey, [group], work, reporter)
         self.mask_spectra = harmonics.cross_spectra(self._masks)
         own = sorted({row.mask for row in self.rows.values()})
-        overlaps = np.tensordot(2 * np.arange(len(self.mask_spectra)) + 1, self.mask_spectra, 1)[
-            own
-        ][:, own]
+        modes = 2 * np.arange(len(self.mask_spectra)) + 1
+        self.products = np.tensordot(modes, self.mask_spectra, 1) / (4 * np.pi)
+        """``[mask, mask]``: the mean of the product of two."""
+        overlaps = self.products[own][:, own]
         if np.any(overlaps**2 < 1e-4 * np.outer(*[np.diag(overlaps)] * 2)):
             raise InputError("two of the masks share no sky. Give each channel a `mask` that does.")
         finest = finest_cell(self.mask_spectra[:, own][:, :, own].reshape(-1, len(own) ** 2).T)

@@ -8,9 +8,10 @@ import numpy as np
 
 from ..data.bins import dl_factor
 from ..data.errors import InputError
+from ..data.layout import stokes_of
 from ..maps import harmonics
+from ..maps.map_channel import MapChannel
 from ..maps.masks import MaskLike, make_mask
-from ..maps.survey import MapChannel
 from .emissions import Realisation
 
 
@@ -27,7 +28,7 @@ class Template:
     lmax: int
 
     def _stokes(self, channel: MapChannel) -> np.ndarray:
-        parameters = self.fields.replace("T", "I").replace("EB", "QU")
+        parameters = stokes_of(self.fields)
         maps = np.array([channel.read(0, s) * channel.factor(0, s) for s in parameters], np.float32)
         if np.isnan(maps).any():
             raise InputError(

@@ -1,0 +1,158 @@
+"""The maps of one channel, with their units and their beam."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..data.beams import gaussian_beam, read_beam
+from ..data.channel import Bandpass, Channel
+from ..data.errors import InputError, blame
+from ..data.files import PathLike
+from ..data.units import map_unit_factor
+from .healpix_file import MapFile, missing_as_nan
+from .masks import MaskLike
+from .pixels import nside_of
+
+MapLike = PathLike | np.ndarray
+_FAINTEST_BEAM = 1e-3
+
+
+@dataclass(frozen=True)
+class Beam:
+    """A file of B_l or, if `squared`, of B_l². `extension` names a FITS extension."""
+
+    file: PathLike
+    squared: bool = False
+    extension: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class MapChannel:
+    """The maps of one channel, with a file or an array for each split.
+
+    Attributes
+    ----------
+    maps
+        An array is in RING order, holds I or ``[I, Q, U]`` or ``[Q, U]``, and is in µK unless
+        `unit` is given.
+    beam, fwhm
+        B_l from l = 0 (a `Beam`, a path or an array), or a Gaussian's width in arcmin.
+    unit
+        In place of the header's.
+    conversion
+        MJy/sr per K_CMB, for maps of intensity. By default it follows from the `bandpass`.
+    calibration, efficiency
+        The maps are multiplied by the first, and Q and U divided by the second.
+    columns
+        The names of the columns of I, Q and U, if they are not the usual ones.
+    mask, mask_pol, beam_pol
+        In place of the survey's mask; and those for Q and U, if they differ.
+    """
+
+    name: str
+    frequency: float
+    maps: Sequence[MapLike]
+    _: KW_ONLY
+    beam: Beam | PathLike | np.ndarray | None = None
+    fwhm: float | None = None
+    unit: str | None = None
+    conversion: float | None = None
+    calibration: float = 1.0
+    efficiency: float = 1.0
+    columns: Sequence[str] = ()
+    mask: MaskLike = None
+    mask_pol: MaskLike = None
+    beam_pol: Beam | PathLike | np.ndarray | None = None
+    lmin: int | None = None
+    lmax: int | None = None
+    bandpass: Bandpass | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.maps, list | tuple):
+            object.__setattr__(self, "maps", [self.maps])
+        with blame(f"channel {self.name}"):
+            if (self.beam is None) == (self.fwhm is None):
+                raise InputError("give its `beam` or its `fwhm` (0 for none), and not both.")
+            for key in ("calibration", "efficiency"):
+                if not 0.1 < getattr(self, key) < 10:
+                    raise InputError(f"`{key}` must be near 1. For a change of unit, set `unit`.")
+
+    @cached_property
+    def channel(self) -> Channel:
+        options: dict = {"lmin": self.lmin, "lmax": self.lmax, "bandpass": self.bandpass}
+        return Channel(self.name, self.frequency, **options)
+
+    @cached_property
+    def sources(self) -> list[MapFile | np.ndarray]:
+        return [
+            np.atleast_2d(m) if isinstance(m, np.ndarray) else MapFile.open(m) for m in self.maps
+        ]
+
+    @cached_property
+    def nside(self) -> int:
+        with blame(f"channel {self.name}"):
+            found = {
+                s.nside if isinstance(s, MapFile) else nside_of(s.shape[1]) for s in self.sources
+            }
+            if len(found) != 1:
+                raise InputError("give it `maps`, all of one nside.")
+        return found.pop()
+
+    def label(self, split: int) -> str:
+        source = self.sources[split]
+        return (
+            str(source.path) if isinstance(source, MapFile) else f"map {split + 1} of {self.name}"
+        )
+
+    def beam_values(self, lmax: int, reach: int, spin: int) -> np.ndarray:
+        """B_l below `reach`. It must be known below `lmax`, and is continued if it ends."""
+        beam = self.beam_pol if spin and self.beam_pol is not None else self.beam
+        if beam is None:
+            values = gaussian_beam(self.fwhm or 0.0, reach, spin)
+        elif isinstance(beam, np.ndarray):
+            values = beam[:reach].astype(float)
+            if values.size < lmax or not np.all(values[2:lmax] > 0):
+                raise InputError(f"its beam must be positive up to l = {lmax - 1}. Lower `lmax`.")
+        else:
+            beam = beam if isinstance(beam, Beam) else Beam(beam)
+            options: dict = {"squared": beam.squared, "extension": beam.extension}
+            values = read_beam(beam.file, 2, lmax, reach=reach, **options)
+        if (faint := values[2:lmax] < _FAINTEST_BEAM * values[2:lmax].max()).any():
+            raise InputError(
+                f"its beam is below {_FAINTEST_BEAM:g} from l = {faint.argmax() + 2}. Set this "
+                "channel's `lmax` to that or less."
+            )
+        known = lmax + int(np.append(values[lmax:] > 0, False).argmin())
+        slope = min(values[known - 1] / values[known - 2], 1.0)
+        beyond = values[known - 1] * slope ** np.arange(1, reach - known + 1)
+        return np.concatenate([[values[2]] * 2, values[2:known], np.maximum(beyond, 1e-30)])
+
+    def stated_unit(self, split: int, stokes: str) -> str:
+        if isinstance(source := self.sources[split], MapFile):
+            own = source.columns[self._column(source, stokes)][0]
+            return self.unit or own
+        return self.unit or "uK"
+
+    def factor(self, split: int, stokes: str) -> float:
+        """µK_CMB per unit of one Stokes parameter, with its calibration and HEALPix's sign."""
+        source, unit = self.sources[split], self.stated_unit(split, stokes)
+        sign = -1 if stokes == "U" and isinstance(source, MapFile) and source.iau else 1
+        with blame(self.label(split)):
+            factor = map_unit_factor(unit, self.channel, self.conversion)
+        return sign * factor * self.calibration / (1 if stokes == "I" else self.efficiency)
+
+    def _column(self, file: MapFile, stokes: str) -> str:
+        names = dict(zip("QU" if len(self.columns) == 2 else "IQU", self.columns, strict=False))
+        return file.column(names[stokes]) if stokes in names else file.stokes(stokes)
+
+    def read(self, split: int, stokes: str) -> np.ndarray:
+        """One Stokes parameter in the map's own unit, with NaN for missing pixels."""
+        source = self.sources[split]
+        if isinstance(source, MapFile):
+            return source.read(self._column(source, stokes))
+        held = {1: "I", 2: "QU", 3: "IQU"}.get(len(source), "")
+        if stokes not in held:
+            raise InputError(f"{self.label(split)}: it has no Stokes {stokes}. Change `fields`.")
+        return missing_as_nan(np.array(source[held.index(stokes)], dtype=np.float32))

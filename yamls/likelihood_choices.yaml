@@ -1,0 +1,16 @@
+# Why the likelihood's defaults are what they are, with five channels and with three.
+#   cobaya-smica campaign likelihood_choices.yaml
+
+seeds: 200
+skies:
+  five: {sky: set3}
+  three: {sky: set3, frequencies: [100, 143, 217]}
+bins: {lmin: 100, lmax: 2500, width: 15}
+
+likelihoods:
+  default: cobaya/quickstart.yaml
+  full_covariance: {cobaya: cobaya/quickstart.yaml, options: {covariance: full}}
+  free_dust: {cobaya: cobaya/quickstart.yaml, params: {A_dust: {prior: {min: -500, max: 500}}}}
+  no_nuisance: {cobaya: cobaya/quickstart.yaml, options: {nuisance: []}}
+
+priors: {tau: 0.02}
