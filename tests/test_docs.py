@@ -8,6 +8,7 @@ from skies import COSMOLOGY, ROOT
 
 import cobaya_smica as smica
 from cobaya_smica.analysis.schema import AnalysisFile
+from cobaya_smica.campaign.schema import CampaignFile
 from cobaya_smica.cosmology.emulator import TrainedEmulator
 from cobaya_smica.data.yaml_file import validate
 
@@ -35,7 +36,9 @@ def test_python_examples_run(code, tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("text", blocks("yaml"))
 def test_yaml_examples_are_valid(text, spectra):
     content = yaml.safe_load(text)
-    if "data" in content:
+    if "seeds" in content:
+        assert validate(CampaignFile, content).likelihoods
+    elif "data" in content:
         assert validate(AnalysisFile, content).data.channels
     elif "model" in content:
         with pytest.warns(smica.BadFitWarning):  # it has no term for a decorrelated CIB

@@ -16,6 +16,7 @@ from cobaya_smica.data.bins import dl_factor
 from cobaya_smica.maps.coupling import Cells, couplings
 from cobaya_smica.simulation.instruments import PLANCK_HFI, Detector
 
+pytestmark = pytest.mark.filterwarnings("ignore:without `purify`", "ignore:THE FIT IS TOO GOOD")
 DETECTORS = [replace(d, fwhm=5 * d.fwhm, noise=5 * d.noise) for d in PLANCK_HFI[:4]]
 CUT = smica.Mask(latitude=25, apodise=8, taper="smooth")
 
@@ -120,10 +121,10 @@ def test_band_powers_under_the_planck_mask(real_data, unequal):
     common = smica.make_mask(real_data / "planck_mask/pr3_lensing_mask_2048.fits.gz", 128)
     cuts = [smica.make_mask(smica.Mask(latitude=b, apodise=5), 128) * common for b in (10, 25, 35)]
     masks, bins = [*cuts, cuts[2]] if unequal else [common] * 4, smica.Bins.linear(30, 255, 15)
-    model, fits = smica.Model([smica.CMB(), smica.Foreground()]), []
+    fits = []
     for seed in range(16):
         maps = draw_sky("set1", DETECTORS, 128, seed=seed)
-        fits.append(smica.fit(smica.map_spectra(survey(maps, masks=masks), bins), model))
+        fits.append(smica.fit(smica.map_spectra(survey(maps, masks=masks), bins)))
     found = np.array([pulls(fit.bandpowers) for fit in fits])
     assert abs(found.mean()) < 0.2
     assert found.std() == pytest.approx(1, abs=0.1)

@@ -273,12 +273,14 @@ def test_planck_tt_and_ee_agree_with_plik_lite(real_data, tmp_path):
     assert np.all(np.abs(ours.point[:6] - theirs.point) < 0.7 * np.diag(theirs.covariance) ** 0.5)
 
 
-@pytest.mark.parametrize(("fields", "instrument"), [("TE", "planck_pol"), ("B", "litebird")])
-def test_band_powers_and_component_maps_from_polarised_maps(fields, instrument):
+@pytest.mark.parametrize(
+    ("fields", "instrument", "sky"), [("TE", "planck_pol", "set1"), ("B", "litebird", "polarised")]
+)
+def test_band_powers_and_component_maps_from_polarised_maps(fields, instrument, sky):
     detectors, white, chi2 = INSTRUMENTS[instrument][:: 1 + (fields == "B")], [], []
     truth = {name: fiducial(name, 192) for name in ALL} | {"TT": cmb()}
     for seed in range(10):
-        maps = draw_sky("polarised", detectors, 64, seed=seed, fields=fields)
+        maps = draw_sky(sky, detectors, 64, seed=seed, fields=fields)
         channels = [
             smica.MapChannel(d.name, d.frequency, m, fwhm=d.fwhm)
             for d, m in zip(detectors, maps, strict=True)
