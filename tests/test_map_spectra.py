@@ -1,5 +1,7 @@
 """Spectra from maps, against closed forms, healpy and simulations."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import healpy as hp
@@ -55,6 +57,18 @@ def test_a_full_sky_gives_healpys_spectra():
     for name, expected in zip(("TT", "EE", "BB", "TE", "EB", "TB"), cl, strict=True):
         found = spectra.dl[:, 2 * "TEB".index(name[0]), 2 * "TEB".index(name[1]) + 1]
         assert found == pytest.approx(expected, rel=1e-3, abs=1e-3 * np.abs(expected).mean())
+
+
+def test_the_maps_are_freed_without_the_garbage_collector():
+    maps = survey(draw_sky("set1", DETECTORS, 32), mask=CUT)
+    alive = weakref.ref(maps)
+    gc.disable()
+    try:
+        spectra = smica.map_spectra(maps, smica.Bins.linear(10, 50, 10))
+        del maps
+        assert spectra.dl.size and alive() is None
+    finally:
+        gc.enable()
 
 
 def test_windows_are_the_exact_response_to_each_multipole():

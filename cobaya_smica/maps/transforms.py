@@ -1,6 +1,6 @@
 """The transforms of a survey's masked maps, and the couplings of its masks."""
 
-from functools import cache, partial
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from .survey import Group, Survey
 _MASK_TAIL = 1e-3  # the share of a mask's power that may reach beyond the last guard
 _SQUARE_LMAX = 600  # a mask's square matters only for the coupling of near bins
 _TASK = "Transforming the maps"
+_ByMasks = dict[tuple[int, int], np.ndarray]
 
 
 class Row(NamedTuple):
@@ -80,7 +81,7 @@ class Transforms:
         edges = Cells.around(self.bins, self._most, finest).edges
         top = max(row.transfer.size for row in self.rows.values())
         self.cells = Cells(edges[edges <= top], np.searchsorted(edges, self.bins.lmin))
-        self.couplings = cache(self._couple)
+        self._couplings: dict[tuple[tuple[int, int], int], _ByMasks] = {}
 
     def _note_units(self) -> None:
         for channel in self.survey.channels:
@@ -143,8 +144,14 @@ class Transforms:
     def row(self, field: str, index: int) -> Row:
         return self.rows[0 if field == "T" else 2, index]
 
-    def _couple(self, indices: tuple[int, int], purified: int) -> dict[tuple[int, int], np.ndarray]:
+    def couplings(self, indices: tuple[int, int], purified: int) -> _ByMasks:
         """One kind of coupling, for every pair of masks that may need it."""
+        # functools.cache would make a cycle, which keeps the coefficients alive after use.
+        if (indices, purified) not in self._couplings:
+            self._couplings[indices, purified] = self._couple(indices, purified)
+        return self._couplings[indices, purified]
+
+    def _couple(self, indices: tuple[int, int], purified: int) -> _ByMasks:
         masks = [{row.mask for (s, _), row in self.rows.items() if s == spin} for spin in (0, 2)]
         polarised = purified + (indices[0] != 0) + (indices[1] != 0)
         sides = product(masks[polarised > 0], masks[polarised > 1])

@@ -1,6 +1,9 @@
 """Chains, ready to be summarised."""
 
+import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -82,6 +85,22 @@ def chain_root(path: PathLike) -> Path:
     return path
 
 
+@contextmanager
+def quiet_getdist() -> Iterator[None]:
+    """Drop getdist's remarks on its kernel, which come for every strongly correlated pair, and on
+    heavy samples, which R-1 already counts."""
+
+    def wanted(record: logging.LogRecord) -> bool:
+        return not re.search("fine_bins|bandwidth|outlier fraction", str(record.msg))
+
+    logging.getLogger().addFilter(wanted)
+    try:
+        yield
+    finally:
+        logging.getLogger().removeFilter(wanted)
+
+
+@quiet_getdist()
 def load_run(path: PathLike, label: str | None = None, burn_in: float = BURN_IN) -> Run:
     """Load any getdist chains. `burn_in` is the share of each MCMC chain to drop, if none was."""
     from getdist import MCSamples, chains

@@ -1,6 +1,5 @@
 """Figures of posteriors: the triangle, and whiskers (Umiltà et al., figures 12 and 11)."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,14 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from ..cosmology.references import Reference
-from .chains import DERIVED, Run
+from .chains import DERIVED, Run, quiet_getdist
 from .shifts import ShiftTable
 from .style import GREY, colour, plain, save, style
 
 MAX_PANELS = 20
 
 
+@quiet_getdist()
 def triangle(
     runs: Sequence[Run], reference: Reference | None, stem: Path, names: Sequence[str] = ()
 ) -> None:
@@ -26,7 +26,6 @@ def triangle(
     import matplotlib.pyplot as plt
     from getdist import plots
 
-    logging.getLogger().addFilter(_not_about_bins)
     names = names or [name for name in runs[0].parameters if name not in DERIVED[1:]]
     infos = [next(r.columns[n] for r in runs if n in r.columns) for n in names[:MAX_PANELS]]
     for run in runs:  # let getdist match CosmoMC's names with cobaya's
@@ -65,12 +64,6 @@ def triangle(
         figure.legend(handles=handles, loc="upper right", fontsize=10 + len(infos), borderaxespad=1)
         save(figure, stem, dpi=min(200, int(1900 / side)))
         plt.close(figure)
-    logging.getLogger().removeFilter(_not_about_bins)
-
-
-def _not_about_bins(record: logging.LogRecord) -> bool:
-    """getdist remarks on its kernel for every strongly correlated pair, such as tau and logA."""
-    return "fine_bins" not in str(record.msg) and "bandwidth" not in str(record.msg)
 
 
 class _InnerTicks(MaxNLocator):
