@@ -8,6 +8,8 @@ import pytest
 from cobaya.yaml import yaml_load_file
 from skies import ROOT, command
 
+from cobaya_smica.cli.terminal import Terminal
+
 COSMOLOGY = ("ombh2", "omch2", "theta_MC_100", "ns", "H0")
 
 
@@ -74,3 +76,13 @@ def test_an_error_is_one_line(tmp_path, arguments, message):
     assert done.stderr.count("\n") == 1
     assert message in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("width", [40, 80, 200])
+def test_a_wide_table_keeps_its_numbers_whole(width, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", str(width))
+    numbers = [f"0.000{n}" for n in range(10, 22)]
+    Terminal().table("σ", [["case", *"abcdefghijkl"], ["set3/frozen", *numbers]])
+    lines = capsys.readouterr().out.splitlines()
+    assert max(map(len, lines)) <= width
+    assert [word for line in lines if "set3/frozen" in line for word in line.split()[1:]] == numbers

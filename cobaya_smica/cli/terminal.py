@@ -3,8 +3,10 @@
 import sys
 import time
 from types import TracebackType
+from typing import Literal
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -84,12 +86,22 @@ class Terminal(Reporter):
             self._task = None
 
     def table(self, title: str, rows: list[list[str]], note: str = "") -> None:
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-        for index, name in enumerate(rows[0]):
-            table.add_column(Text(name), justify="right" if index else "left", overflow="fold")
-        for row in rows[1:]:
-            table.add_row(*map(Text, row))
+        """A number is never folded: columns that do not fit go on in another block."""
+        widths = [max(map(cell_len, column)) + 3 for column in zip(*rows, strict=True)]
+        blocks = [[0]]
+        for index in range(1, len(widths)):
+            needed = sum(widths[i] for i in [*blocks[-1], index])
+            if len(blocks[-1]) > 1 and needed > self._out.width + 1:
+                blocks.append([0])
+            blocks[-1].append(index)
         self._out.print(f"\n{title}", style="bold")
-        self._out.print(table, soft_wrap=False)
+        for block in blocks:
+            table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+            for index in block:
+                justify: Literal["left", "right"] = "right" if index else "left"
+                table.add_column(Text(rows[0][index]), justify=justify, overflow="fold")
+            for row in rows[1:]:
+                table.add_row(*(Text(row[index]) for index in block))
+            self._out.print(table, soft_wrap=False)
         if note:
             self._out.print(note)
