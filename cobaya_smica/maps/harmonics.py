@@ -34,23 +34,22 @@ def analyse(
     """
     size = maps.shape[1]
     grid = {k: v if kept is None else v[kept] for k, v in rings(nside_of(size)).items()}
-    area = np.full(grid["theta"].size, 4 * np.pi / size)
-    return sht.adjoint_synthesis(
-        map=maps,
-        lmax=lmax - 1,
-        spin=spin,
-        ringfactor=area,
-        nthreads=0,
-        **grid,
-        **_method(grid, lmax),
-    )
+    theta = grid.pop("theta")
+    grid |= {"map": maps, "ringfactor": np.full(theta.size, 4 * np.pi / size)}
+    wanted = {"lmax": lmax - 1, "spin": spin, "theta": theta, "nthreads": 0}
+    if _interpolates(theta, lmax):
+        return sht.adjoint_synthesis(**grid, **wanted, theta_interpol=True)
+    # The same in two steps, because numpy's huge pages make this array cheaper than ducc's own.
+    fourier = np.empty((len(maps), theta.size, lmax), np.result_type(maps, np.complex64))
+    return sht.leg2alm(leg=sht.map2leg(**grid, leg=fourier, mmax=lmax - 1, nthreads=0), **wanted)
 
 
 def synthesise(alm: np.ndarray, nside: int, *, spin: int = 0) -> np.ndarray:
     """``[component, pixel]`` of ``alm[field, coefficient]``."""
     grid, lmax = rings(nside), lmax_of(alm)
+    faster = _interpolates(grid["theta"], lmax)
     return sht.synthesis(
-        alm=alm, lmax=lmax - 1, spin=spin, nthreads=0, **grid, **_method(grid, lmax)
+        alm=alm, lmax=lmax - 1, spin=spin, nthreads=0, theta_interpol=faster, **grid
     )
 
 
@@ -68,9 +67,9 @@ def _spins(count: int) -> list[tuple[slice, int]]:
     return [(slice(1), 0)] * (count != 2) + [(slice(-2, None), 2)] * (count > 1)
 
 
-def _method(grid: dict[str, np.ndarray], lmax: int) -> dict[str, bool]:
+def _interpolates(theta: np.ndarray, lmax: int) -> bool:
     """With far more rings than multipoles, it is faster to work on fewer and interpolate."""
-    return {"theta_interpol": grid["theta"].size > 2 * lmax}
+    return theta.size > 2 * lmax
 
 
 def analyse_iterated(values: np.ndarray, lmax: int) -> np.ndarray:
