@@ -4,14 +4,13 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
 
 from ..data.bins import Bins
 from ..data.channel import Channel
 from ..fitting.derived import Estimate, Spectrum
 from ..fitting.result import Fit
 from .spectrum_plots import ELL
-from .style import GREY, colour, plain, save, style
+from .style import GREY, colour, plain, save, signed_log, style
 from .tables import write_csv
 
 _POINTS = 20
@@ -107,11 +106,10 @@ def _draw_laws(fit: Fit, by_title: dict[str, tuple[str, Estimate]], stem: Path) 
             )
             size = np.maximum(np.abs(value), sigma)
             if size.max() > 30 * (floor := size[size > 1e-12 * size.max()].min()):
-                axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(floor)), linscale=0.5)
-                axes.yaxis.get_major_locator().set_params(numticks=8)
+                signed_log(axes, floor)
             axes.set(xscale="log", xlabel="Frequency [GHz]", ylabel=label, title=plain(title))
             axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
-            axes.xaxis.set_minor_formatter(NullFormatter())
+            axes.minorticks_off()
             axes.margins(0.1)
             axes.autoscale_view()
         save(figure, stem)
@@ -149,9 +147,7 @@ def _draw_spectra(fit: Fit, by_component: dict[tuple[str, str], Spectrum], stem:
                         ell, dl - sigma, dl + sigma, color=colour(index), alpha=0.2, lw=0
                     )
             top = max(np.abs(s.dl).max() for s in own.values())
-            axes.set_yscale(
-                "symlog", linthresh=10 ** np.round(np.log10(max(top, 1e-30)) - 3), linscale=0.7
-            )
+            signed_log(axes, 3e-3 * max(top, 1e-30))
             axes.axhline(0, color=GREY, lw=0.5)
             axes.set(
                 xlabel=ELL,

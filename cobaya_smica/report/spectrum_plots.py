@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from ..data.bandpowers import BandPowers
 from ..fitting.montecarlo import MismatchBands
 from ..fitting.result import Fit
-from .style import GREY, colour, plain, save, style
+from .style import GREY, colour, plain, save, signed_log, style
 
 ELL = r"Multipole $\ell$"
 
@@ -98,7 +98,7 @@ def _mismatch_panel(
     axes.plot(ell, observed, "o", ms=2.5, color=colour(0), label="fit")
     headroom = 1.15
     if observed.max() > 15 * (usual := max(expected.max(), 1)):
-        axes.set_yscale("symlog", linthresh=usual)
+        signed_log(axes, usual)
         headroom = 3
     axes.set_ylim(0, axes.get_ylim()[1] * headroom)
     axes.set_ylabel("Mismatch")

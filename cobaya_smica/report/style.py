@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
+from matplotlib.ticker import FixedLocator
 
 from ..data.files import atomic
 
@@ -26,6 +28,8 @@ _STYLE: dict[Any, Any] = {
     "axes.formatter.useoffset": False,
     "axes.formatter.use_mathtext": False,
     "pdf.fonttype": 42,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
 }
 
 
@@ -44,10 +48,25 @@ def plain(text: str) -> str:
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
+def signed_log(axes: Any, floor: float) -> None:
+    """A y axis that is linear within about `floor` of zero, with few and evenly spaced ticks."""
+    first = np.floor(np.log10(floor))
+    decades = np.log10(np.maximum(axes.dataLim.intervaly * [-1, 1], floor)) - first
+    stride = 1 + decades.sum() // 5
+    axes.set_yscale("symlog", linthresh=10**first, linscale=0.9 * stride)
+    ticks = 10 ** (first + np.arange(0, decades.max() + 1, stride))
+    axes.yaxis.set_major_locator(FixedLocator([*-ticks[::-1], 0, *ticks]))
+    axes.minorticks_off()
+    axes.autoscale_view()
+
+
 def save(figure: Any, stem: Path, dpi: int = 200, formats: Sequence[str] = ("png", "pdf")) -> None:
     """Write `stem`.png and `stem`.pdf."""
+    # With an engine still set, each save would draw the figure twice.
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
     for suffix in formats:
         with atomic(stem.with_name(f"{stem.name}.{suffix}")) as scratch:
             quick = {"pil_kwargs": {"compress_level": 2}} if suffix == "png" else {}
             figure.savefig(scratch, dpi=dpi, **quick)
-        figure.set_layout_engine("none")  # the first save has laid it out
