@@ -7,14 +7,19 @@ python benchmarks/map_pulls.py MASK.fits [SKIES NSIDE LMAX]
 
 import sys
 
-from common import CMB, np, smica
+from common import CMB, SIMULATION, YAMLS, np, smica
 
+from cobaya import get_model  # isort: skip
+from cobaya.yaml import yaml_load_file  # isort: skip
+
+from cobaya_smica.inference.fisher import best_fit
 from cobaya_smica.simulation import emissions, sky_maps
 from cobaya_smica.simulation.instruments import INSTRUMENTS
 from cobaya_smica.simulation.skies import SKIES
 
 DETECTORS = INSTRUMENTS["planck"]
 MODELS = {"umilta2019": smica.read_model("umilta2019"), "default": None}
+PARAMETERS = ("ombh2", "omch2", "ns")
 
 
 def masks(path, nside):
@@ -25,6 +30,14 @@ def masks(path, nside):
         "apodised by 0.5°": [soft] * 5,
         "three unequal masks": [*cuts, cuts[2], cuts[2]],
     }
+
+
+def parameter_pulls(bands):
+    info = yaml_load_file(str(YAMLS / "cobaya" / "quickstart.yaml")) | {"debug": 40}
+    info["likelihood"]["cobaya_smica.SmicaLikelihood"]["bandpowers"] = bands
+    best = best_fit(get_model(info))
+    rows = zip(best.names, best.point, np.diag(best.covariance) ** 0.5, strict=True)
+    return [(x - SIMULATION[name]) / sigma for name, x, sigma in rows if name in PARAMETERS]
 
 
 def main(path, skies=40, nside=512, lmax=1000):
@@ -45,16 +58,14 @@ def main(path, skies=40, nside=512, lmax=1000):
             for name, model in MODELS.items():
                 bands = (fit := smica.fit(spectra, model)).bandpowers
                 pulls = (bands.dl - bands.binned(cmb)) / bands.sigma
-                results[case, name].append((pulls, np.full(pulls.size, fit.chi2 / fit.dof)))
-    print(
-        "| masks | model | mean pull | scatter over error | by quarter of the bins | chi² / dof |\n|---|---|--:|--:|--:|--:|"
-    )
+                results[case, name].append((pulls, fit.chi2 / fit.dof, parameter_pulls(bands)))
+    print("masks | model | mean pull | scatter over error | chi² / dof | bias of", *PARAMETERS)
     for case, rows in results.items():
-        pulls, chi2 = np.swapaxes(rows, 0, 1)
+        pulls, chi2, parameters = map(np.array, zip(*rows, strict=True))
         variance, error = pulls.var(axis=0, ddof=1), pulls.mean(axis=1).std() / np.sqrt(skies - 1)
-        quarters = ", ".join(f"{part.mean() ** 0.5:.2f}" for part in np.array_split(variance, 4))
+        biases = ", ".join(f"{bias:+.2f}" for bias in parameters.mean(axis=0))
         print(
-            f"| {' | '.join(case)} | {pulls.mean():+.2f} ± {error:.2f} | {variance.mean() ** 0.5:.2f} | {quarters} | {chi2.mean():.2f} |"
+            f"{' | '.join(case)} | {pulls.mean():+.2f} ± {error:.2f} | {variance.mean() ** 0.5:.2f} | {chi2.mean():.2f} | {biases}"
         )
 
 
