@@ -104,17 +104,22 @@ def couplings(
     function, and `purified` counts the purified B fields, which couple as scalars do.
     """
     lmax, reach = cells.edges[-1], spectra.shape[1]
-    count = lmax + reach // 2 + 1
-    mu, weight = np.cos(GL_thetas(count)), GL_weights(count, 1) / (2 * np.pi)
+    half = (lmax + reach // 2) // 2 + 1
+    mu, weight = np.cos(GL_thetas(2 * half)), GL_weights(2 * half, 1) / (2 * np.pi)
+    # With n = 0, each southern node is a northern one with the odd multipoles' signs changed.
+    signs = (1, -1) if indices[1] == 0 else (1,)
+    count, ell = 2 * half // len(signs), np.arange(max(lmax, reach))
     gain = purity(lmax) ** (purified / 2)
     binning = cells.weights / np.where(gain > 0, gain, np.inf)
     series = spectra * (2 * np.arange(reach) + 1) / (4 * np.pi)
     rows = np.zeros((len(spectra), len(cells), lmax))
-    for nodes in np.array_split(np.arange(count), -(-count * max(lmax, reach) // _TABLE)):
-        legendre = wigner(0, 0, mu[nodes], max(lmax, reach))
-        correlation = series @ legendre[:reach] * weight[nodes]
+    mirror = np.power.outer(signs, ell)
+    series, binning = series[:, None] * mirror[:, :reach], binning * mirror[:, :lmax]
+    for nodes in np.array_split(np.arange(count), -(-count * ell.size // _TABLE)):
+        legendre = wigner(0, 0, mu[nodes], ell.size)
+        correlation = np.tensordot(series, legendre[:reach], 1) * weight[nodes]
         table = legendre[:lmax] if indices == (0, 0) else wigner(*indices, mu[nodes], lmax)
-        binned = np.array([binning[a:b] @ table[a:b] for a, b in pairwise(cells.edges)])
+        binned = np.array([binning[:, a:b] @ table[a:b] for a, b in pairwise(cells.edges)])
         _add_products(rows, binned, correlation, table)
     return rows * (gain * (np.arange(lmax) + 0.5))
 
@@ -122,8 +127,12 @@ def couplings(
 def _add_products(
     rows: np.ndarray, binned: np.ndarray, correlation: np.ndarray, table: np.ndarray
 ) -> None:
-    def add(pairs: slice) -> None:
-        rows[pairs] += binned * correlation[pairs, None] @ table.T
+    """`binned` and `correlation` end in ``[hemisphere, node]``."""
+
+    def add(pair: slice) -> None:
+        north, *south = (binned * correlation[pair]).swapaxes(0, 1)
+        rows[pair, :, 0::2] += (north + sum(south)) @ table[0::2].T
+        rows[pair, :, 1::2] += (north - sum(south)) @ table[1::2].T
 
     in_chunks(add, len(rows), 1)
 
