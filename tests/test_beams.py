@@ -35,6 +35,16 @@ def test_text_beam(tmp_path, first):
         read_beam(tmp_path / "b.txt", 2, 401)
 
 
+def test_a_window_must_say_whether_it_is_squared(tmp_path):
+    np.savetxt(tmp_path / "w.txt", np.c_[: BEAM.size, BEAM], header="ell W_l")
+    column = fits.Column("TT_2_TT", "D", array=BEAM)
+    fits.BinTableHDU.from_columns([column]).writeto(tmp_path / "w.fits")
+    for path in (tmp_path / "w.txt", tmp_path / "w.fits"):
+        with pytest.raises(InputError, match="squared: true"):
+            read_beam(path, 0, 400)
+        assert read_beam(path, 0, 400, squared=False) == pytest.approx(BEAM)
+
+
 def test_fits_beams(tmp_path):
     def table(name, column, values, form="D"):
         return fits.BinTableHDU.from_columns([fits.Column(column, form, array=values)], name=name)

@@ -1,12 +1,14 @@
 import healpy as hp
 import numpy as np
 import pytest
+from astropy.io import fits
 from hypothesis import given
 from hypothesis import strategies as st
 from skies import command
 
 import cobaya_smica as smica
 from cobaya_smica.maps import pixels
+from cobaya_smica.maps.catalogue import read_catalogue
 from cobaya_smica.maps.distance import distance_to_masked
 from cobaya_smica.maps.masks import effective_fsky
 
@@ -67,6 +69,37 @@ def test_holes_from_a_catalogue(tmp_path, text, frame):
     mask = smica.make_mask(smica.Mask(catalogue=tmp_path / "sources.txt", radius=5), NSIDE, frame)
     distance = np.minimum(degrees_from(40, 30), degrees_from(200, -60))
     assert np.all((mask == 0) == (distance < 5), where=np.abs(distance - 5) > 0.02)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ra dec radius\n45 30 0.25\n",
+        "# ra [h]  dec [deg]  radius [arcmin]\n3 30 15\n",
+        'RA (hours),"Dec (deg)","Radius (arcsec)"\n3,30,900\n',
+        "name ra dec radius\n- deg rad arcmin\n--- --- --- ---\nM1 45 0.5235987756 15\n",
+        "ra;dec;radius\n[deg];[deg];[arcmin]\n\n45;30;15\n",
+        None,
+    ],
+)
+def test_a_catalogue_may_state_its_units(tmp_path, text):
+    path = tmp_path / ("sources.txt" if text else "sources.fits")
+    if text:
+        path.write_text(text)
+    else:
+        columns = [("RA", "degrees", 45), ("DEC", None, 30), ("RADIUS", "arcmin", 15)]
+        fits.BinTableHDU.from_columns(
+            [fits.Column(name, "D", unit, array=[value]) for name, unit, value in columns]
+        ).writeto(path)
+    (centre,), (radius,) = read_catalogue(path, "equatorial", None)
+    assert [*centre, radius] == pytest.approx([*hp.ang2vec(45, 30, lonlat=True), 0.25])
+
+
+def test_radii_of_an_unclear_unit_are_refused(tmp_path):
+    (path := tmp_path / "sources.txt").write_text("# Radii are in arcmin\nl b radius\n45 30 15\n")
+    with pytest.raises(smica.InputError, match=r"sources.txt.*radius \[arcmin\]"):
+        read_catalogue(path, None, None)
+    assert read_catalogue(path, None, 0.25)[1] == [0.25]
 
 
 def test_the_recipe_of_umilta(tmp_path):

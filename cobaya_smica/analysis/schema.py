@@ -44,7 +44,7 @@ class FileSection(Section):
 
 
 class BeamFile(FileSection):
-    squared: bool = False
+    squared: bool | None = None
     extension: str | None = None
 
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from .errors import InputError, blame, suggest
 from .files import PathLike, is_fits, locate
-from .tables import ELL_NAMES, by_multipole, read_table
+from .tables import ELL_NAMES, by_multipole, name_key, read_table
 
 _BEAM_NAMES = ("B_l", "B_ell", "beam", "W_l", "W_ell", "TT", "T", "TT_2_TT", "temperature")
+_OFTEN_SQUARED = ("wl", "well", "tt2tt")
 
 
 def gaussian_beam(fwhm: float, lmax: int, spin: int = 0) -> np.ndarray:
@@ -23,20 +24,26 @@ def read_beam(
     lmax: int,
     *,
     reach: int = 0,
-    squared: bool = False,
+    squared: bool | None = None,
     extension: str | None = None,
 ) -> np.ndarray:
     """B_l from l = 0 to below `lmax`, from text or FITS. It is never renormalised.
 
-    `squared` declares that the file holds W_l = B_l². `extension` names a FITS extension. It goes
-    on to below `reach`, with NaN where the file has ended.
+    `squared` says whether the file holds W_l = B_l², and is needed if its header suggests so.
+    `extension` names a FITS extension. It goes on to below `reach`, with NaN past the file's end.
     """
     with blame(path):
         if is_fits(path):
-            values = _fits_beam(path, extension)
+            name, values = _fits_beam(path, extension)
             ell = np.arange(values.size)
         else:
-            ell, values = read_table(path).pair(ELL_NAMES, _BEAM_NAMES)
+            ell, values = (table := read_table(path)).pair(ELL_NAMES, _BEAM_NAMES)
+            name = "" if (index := table.find(_BEAM_NAMES)) is None else table.names[index]
+        if squared is None and name_key(name) in _OFTEN_SQUARED:
+            raise InputError(
+                f"its column '{name}' may hold B_l². Give the beam as {{file: ..., squared: true}} "
+                "if it does, and with `squared: false` if it holds B_l."
+            )
         beam = by_multipole(ell, values, lmin, lmax, reach)
         if np.any(beam[lmin:lmax] <= 0):
             limit = lmin + np.argmax(beam[lmin:lmax] <= 0)
@@ -44,7 +51,7 @@ def read_beam(
         return np.sqrt(np.abs(beam)) if squared else beam
 
 
-def _fits_beam(path: PathLike, extension: str | None) -> np.ndarray:
+def _fits_beam(path: PathLike, extension: str | None) -> tuple[str, np.ndarray]:
     from astropy.io import fits
 
     file = locate(path)
@@ -57,7 +64,7 @@ def _fits_beam(path: PathLike, extension: str | None) -> np.ndarray:
             if extension is None and sum(name.startswith("BEAMWF") for name in names) > 1:
                 raise InputError(f"it holds several beams. Set `extension`. {suggest('', names)}")
             table = tables[names.index(extension.upper()) if extension else 0]
-            return np.array(table.data.field(0), dtype=float).ravel()
+            return table.columns[0].name, np.array(table.data.field(0), dtype=float).ravel()
     except (OSError, IndexError, TypeError) as error:
         raise InputError(f"this is not a whole FITS table ({error}). Copy it again.") from None
 

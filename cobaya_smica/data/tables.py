@@ -15,18 +15,22 @@ ELL_NAMES = ("ell", "l", "ℓ", "multipole", "ells", "leff", "elleff")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!)")
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
     """A column's name without its case, punctuation or bracketed unit."""
     return re.sub(r"[\W_]", "", re.sub(r"\s*[\[(].*", "", name)).lower()
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The text of each row, by line number. `names` is empty if the file has no header."""
+    """The text of each row, by line number, and of the lines `above` the first.
+
+    `names` is empty if the file has no header.
+    """
 
     names: tuple[str, ...]
     rows: dict[int, str]
     delimiter: str | None
+    above: Sequence[str]
 
     def column(self, index: int) -> np.ndarray:
         """Only the columns that are asked for need be numbers."""
@@ -41,17 +45,22 @@ class Table:
 
     def find(self, aliases: Sequence[str]) -> int | None:
         """The index of the column that has the first matching name."""
-        keys = [_key(name) for name in self.names]
-        for alias in map(_key, aliases):
+        keys = [name_key(name) for name in self.names]
+        for alias in map(name_key, aliases):
             if keys.count(alias) > 1:
                 raise InputError(f"two columns are named '{alias}'. Keep one.")
             if alias in keys:
                 return keys.index(alias)
         return None
 
-    def named(self, aliases: Sequence[str]) -> np.ndarray | None:
-        index = self.find(aliases)
-        return None if index is None else self.column(index)
+    def unit(self, index: int) -> str:
+        """The word in brackets after a column's name, or else that over its first value."""
+        stem = re.escape(re.sub(r"[\s_]*[\[(].*", "", self.names[index]))
+        if match := re.search(rf"\b{stem}[ _]*[\[(]\s*(?:in )?(\w+)", "\n".join(self.above)):
+            return match[1]
+        last = next(line for line in reversed(self.above) if re.search(r"\w", line))
+        cells = last.lstrip("# ").split(self.delimiter)
+        return cells[index].strip("[]() ") if len(cells) == len(self.names) else ""
 
     def pair(
         self, first: Sequence[str], second: Sequence[str], *, named: str | None = None
@@ -105,7 +114,8 @@ def read_table(path: PathLike, *, expect: Sequence[str] = ()) -> Table:
                     f"line {number} has {count} values where line {start} has {width}. "
                     "The file may be cut short: mend that line."
                 )
-        return Table(_header(lines[: start - 1], mark, width, expect or ELL_NAMES), rows, mark)
+        above = lines[: start - 1]
+        return Table(_header(above, mark, width, expect or ELL_NAMES), rows, mark, above)
 
 
 def _unquoted(cell: re.Match[str]) -> str:
@@ -143,9 +153,9 @@ def _header(
             if len(names) == width and not any(map(_is_number, names)):
                 candidates.append(tuple(name.strip() for name in names))
     # A comment or a row of units can have as many words as there are columns.
-    keys = set(map(_key, expect))
-    likely = [names for names in candidates if keys & set(map(_key, names))]
-    likely.sort(key=lambda names: _key(names[0]) not in keys)
+    keys = set(map(name_key, expect))
+    likely = [names for names in candidates if keys & set(map(name_key, names))]
+    likely.sort(key=lambda names: name_key(names[0]) not in keys)
     return next(iter(likely + candidates), ())
 
 

@@ -1,5 +1,6 @@
 """Catalogues of sources, and directions in the maps' frame."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,13 @@ _POSITIONS = {
     None: (("lon", "longitude"), ("lat", "latitude")),
 }
 _LONGITUDES = [name for names, _ in _POSITIONS.values() for name in names]
+_ANGLES = {
+    **dict.fromkeys(("arcmin", "arcminute", "amin"), 1 / 60),
+    **dict.fromkeys(("arcsec", "arcsecond", "asec"), 1 / 3600),
+    **dict.fromkeys(("rad", "radian"), 180 / np.pi),
+    **dict.fromkeys(("h", "hr", "hour", "hourangle"), 15.0),
+}
+_Columns = Callable[[Sequence[str]], np.ndarray | None]
 _ASTROPY = {"galactic": "galactic", "equatorial": "icrs", "ecliptic": "barycentricmeanecliptic"}
 
 
@@ -37,9 +45,7 @@ def read_catalogue(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each source's direction, and its hole's radius in degrees: `radius`, or else a column."""
     with blame(path):
-        column = (
-            _fits_columns(path) if is_fits(path) else read_table(path, expect=_LONGITUDES).named
-        )
+        column = _fits_columns(path) if is_fits(path) else _text_columns(path)
         found: dict[str | None, Any] = {
             s: [column(names) for names in pair] for s, pair in _POSITIONS.items()
         }
@@ -67,10 +73,34 @@ def read_catalogue(
     return unit_vectors(lon, lat, source, frame), radii
 
 
-def _fits_columns(path: PathLike) -> Callable[[Sequence[str]], np.ndarray | None]:
+def _degrees(values: np.ndarray, unit: str | None) -> np.ndarray:
+    return values.astype(float) * _ANGLES.get((unit or "").lower().rstrip("s"), 1.0)
+
+
+def _text_columns(path: PathLike) -> _Columns:
+    table = read_table(path, expect=_LONGITUDES)
+
+    def column(names: Sequence[str]) -> np.ndarray | None:
+        if (index := table.find(names)) is None:
+            return None
+        unit = table.unit(index)
+        hint = re.search("arc-?(min|sec)", " ".join(table.above), re.IGNORECASE)
+        if hint and "radius" in names and not re.match("deg|a|rad$", unit, re.IGNORECASE):
+            raise InputError(
+                f"its header mentions {hint[0]}, so the unit of the radii is unclear. Head their "
+                "column `radius [deg]` or `radius [arcmin]`."
+            )
+        return _degrees(table.column(index), unit)
+
+    return column
+
+
+def _fits_columns(path: PathLike) -> _Columns:
     with open_fits(path) as hdus:
-        tables = [hdu.data for hdu in hdus if hasattr(hdu, "columns")]
-        columns = {name.upper(): np.array(t[name]) for t in tables[:1] for name in t.names}
+        tables = [hdu for hdu in hdus if hasattr(hdu, "columns")][:1]
+        columns = {
+            c.name.upper(): (np.array(t.data[c.name]), c.unit) for t in tables for c in t.columns
+        }
     return lambda names: next(
-        (columns[n.upper()].astype(float) for n in names if n.upper() in columns), None
+        (_degrees(*columns[n.upper()]) for n in names if n.upper() in columns), None
     )

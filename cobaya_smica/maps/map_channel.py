@@ -24,7 +24,7 @@ class Beam:
     """A file of B_l or, if `squared`, of B_l². `extension` names a FITS extension."""
 
     file: PathLike
-    squared: bool = False
+    squared: bool | None = None
     extension: str | None = None
 
 
