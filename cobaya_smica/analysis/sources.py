@@ -36,11 +36,10 @@ class Source:
         foreign = bool(self.data.sacc and self.data.sacc.quantity)
         for channel in self.data.channels:
             with blame(f"channel {channel.name}"):
-                if (channel.beam or channel.beam_pol or channel.fwhm) and (
-                    self.data.sacc or self.data.simulation
-                ):
+                has_beam = channel.beam or channel.beam_pol or channel.fwhm
+                if has_beam and (self.data.sacc or self.data.simulation):
                     raise InputError("these spectra have no beam left to remove. Remove the key.")
-                if (channel.beam or channel.fwhm) and self.data.tables and self.data.tables.beams:
+                if has_beam and self.data.tables and self.data.tables.beams:
                     raise InputError("it has a beam, and so has `tables.beams`. Keep one of them.")
                 if channel.tracers and not foreign:
                     raise InputError(
