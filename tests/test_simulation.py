@@ -3,7 +3,9 @@
 import healpy as hp
 import numpy as np
 import pytest
-from skies import ROOT, command
+from hypothesis import given
+from hypothesis import strategies as st
+from skies import ROOT, cmb, command
 
 import cobaya_smica as smica
 from cobaya_smica.analysis.stages import Analysis
@@ -13,7 +15,9 @@ from cobaya_smica.data.progress import Reporter
 from cobaya_smica.maps import harmonics
 from cobaya_smica.maps.masks import effective_fsky
 from cobaya_smica.simulation import planck_sky, sky_maps
-from cobaya_smica.simulation.emissions import Varying
+from cobaya_smica.simulation.emissions import Stationary, Varying
+from cobaya_smica.simulation.instruments import PLANCK_HFI
+from cobaya_smica.simulation.matrices import draw_spectra
 from cobaya_smica.simulation.skies import SKIES
 
 
@@ -28,6 +32,23 @@ def test_the_tables_of_umilta():
     assert planck_sky.amplitude([150], "cib") == pytest.approx(
         planck_sky.amplitude([143], "cib"), rel=0.15
     )
+
+
+@given(st.sampled_from(["set1", "set2", "hard"]), st.integers(0, 1000))
+def test_rounding_does_not_change_the_sky_of_a_seed(sky, seed):
+    """Another machine's CAMB and LAPACK differ in the last digits."""
+    parts = SKIES[sky]([d.frequency for d in PLANCK_HFI], 100, 0.5).values()
+    dl = cmb()[:100, None, None] + sum(part.mean()["TT"] for part in parts)
+    bins = smica.Bins.linear(20, 100, 10)
+
+    def drawn(dl):
+        rng = np.random.default_rng(seed)
+        spectra = draw_spectra(dl, PLANCK_HFI, bins, fsky=0.5, splits=3, rng=rng)
+        alm = Stationary({"TT": dl, "EE": dl, "BB": dl / 2}).draw("TEB", 64, rng)(2)
+        return spectra.dl, alm
+
+    for first, second in zip(drawn(dl), drawn(dl * (1 + 1e-14)), strict=True):
+        np.testing.assert_allclose(second, first, rtol=1e-4, atol=1e-5)
 
 
 def test_a_varying_law_has_the_mean_of_its_maps():

@@ -12,7 +12,7 @@ import numpy as np
 from ducc0.misc import GL_thetas, GL_weights
 
 from ..data.bins import dl_factor
-from ..data.draws import matrix_root
+from ..data.draws import matrix_root, steady
 from ..maps import harmonics
 from ..maps.coupling import wigner
 
@@ -66,7 +66,8 @@ class Stationary:
         dl = as_rows(self.dl, fields)
         root = matrix_root(dl * _per_cl(len(dl))[:, None, None])
         size = np.abs(root)
-        root = root[:, :, (size > 1e-6 * size.max(axis=2, keepdims=True)).any(axis=(0, 1))]
+        needed = (size > 1e-6 * size.max(axis=2, keepdims=True)).any(axis=(0, 1))
+        root = steady(root[:, :, needed])
         sources = white(root.shape[2], len(dl), rng)
 
         def realisation(channel: int) -> np.ndarray:
