@@ -269,6 +269,20 @@ class Observation:
         """Every multipole, from 0, that the windows reach."""
         return np.arange(self.spectra.window.shape[1], dtype=float)
 
+    def pooled(self, matrices: np.ndarray, scant: np.ndarray) -> np.ndarray:
+        """The `scant` bins' matrices averaged with those above, which fill in what they lack.
+
+        Half stays a bin's own, so that no direction has much less power than it showed.
+        """
+        total, pooled = np.cumsum(self.modes), matrices.copy()
+        ends = np.searchsorted(total, total + 5 * self.channel.size) + 1
+        for q in np.flatnonzero(scant):
+            near = slice(q, ends[q])
+            weights = self.modes[near, None, None] * self.known[near]
+            mean = (weights * matrices[near]).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-9)
+            pooled[q] = (matrices[q] + mean) / 2
+        return self.pad(pooled)
+
     @cached_property
     def rough(self) -> np.ndarray:
         """``[bin, row, row]``: a positive definite stand-in for the model, noise included."""
@@ -281,15 +295,10 @@ class Observation:
                 f"the auto-spectrum of {self.row_names[row]} is zero at l = "
                 f"{self.spectra.bins.lmin[q]}. Leave it out with the channel's `lmin` and `lmax`."
             )
+        total = self.pooled(total, self.modes < 5 * size)
+        scale = np.sqrt(np.abs(np.einsum("qii->qi", total)))
         outer = scale[:, :, None] * scale[:, None, :]
         correlation = total / outer
-        # A bin with few modes borrows the correlations of those above it.
-        ends = np.searchsorted(np.cumsum(self.modes), np.cumsum(self.modes) + 5 * size) + 1
-        for q in np.flatnonzero(self.modes < 5 * size):
-            near = slice(q, ends[q])
-            weights = self.modes[near, None, None] * self.known[near]
-            mean = (weights * correlation[near]).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-9)
-            correlation[q] = np.where(self.known[q], mean, np.eye(size))
         if self.form != "split" and self.present.all():
             try:
                 np.linalg.cholesky(correlation - 1e-13 * np.eye(size))

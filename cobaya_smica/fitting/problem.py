@@ -215,6 +215,13 @@ class Problem:
             total *= gains[:, None] * gains
         if self.data.form == "full":
             total = total[:, self.data.channel[:, None], self.data.channel]
+        return self._add_instrument(total, point)
+
+    def instrument(self, point: Point) -> np.ndarray:
+        """N, as ``[bin, row, row]``."""
+        return self._add_instrument(np.zeros_like(self.data.matrices), point)
+
+    def _add_instrument(self, total: np.ndarray, point: Point) -> np.ndarray:
         for part in self.parts:
             if part.component.instrumental:
                 total += part.component.matrix(*part.of(point))

@@ -112,6 +112,7 @@ class _Descent:
             if ratio > 0.7:
                 self.damping = max(self.damping / 4, _LEAST_DAMPING)
                 self.caution = max(self.caution / 2, 1.0)
+                self.reach = np.minimum(2 * self.reach, 1.0)
             elif not ratio > 0.2:
                 if attempt < 3 and 0 < step.halving < _MOST_DAMPING:
                     self.damping = min(max(3 * self.damping, step.halving), _MOST_DAMPING)

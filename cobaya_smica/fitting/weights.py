@@ -72,16 +72,34 @@ def _steady_noise(data: Observation, noise: np.ndarray) -> None:
 
 def total_matrices(problem: Problem, point: Point) -> np.ndarray:
     """``[bin, row, row]``: positive definite sky plus noise, at which to take variances."""
-    data = problem.data
-    total = data.with_noise(problem.matrix(point))
+    data, powers = problem.data, point.powers.copy()
+    powers[:, problem.cmb_powers] = 0
+    total, rest = (data.with_noise(problem.matrix(p)) for p in (point, Point(point.values, powers)))
+    cmb, doubtful = total - rest, data.few_modes
     if data.form == "split":
-        # No sky has negative power, whatever a noisy bin's estimate says.
-        noise = np.sqrt(np.where(data.active, data.noise, 1.0))
-        outer = noise[:, :, None] * noise[:, None, :]
-        values, vectors = np.linalg.eigh(total / outer)
-        lift = (vectors * np.maximum(1 - values, 0)[:, None]) @ vectors.swapaxes(1, 2)
-        return data.with_leak(total + lift * outer)
-    return data.with_leak(np.where(positive_definite(total)[:, None, None], total, data.rough))
+        noise = data.noise
+        total = _above_noise(data, total, noise)
+    else:
+        noise = np.einsum("qii->qi", problem.instrument(point))
+        noise = np.maximum(noise, 0.01 * data.rough_noise)
+        doubtful = doubtful | ~(positive_definite(total) & positive_definite(rest + cmb / 2))
+    if doubtful.any():
+        # There a foreground can come out as nothing, or so negative that it cancels the CMB.
+        diagonal = noise[:, :, None] * np.eye(noise.shape[1])
+        foregrounds = data.pooled(_above_noise(data, rest, noise) - diagonal, data.few_modes)
+        total[doubtful] = _above_noise(data, data.pad(cmb + foregrounds + diagonal), noise)[
+            doubtful
+        ]
+    return data.with_leak(total)
+
+
+def _above_noise(data: Observation, total: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """No sky has negative power, whatever a noisy bin's estimate says."""
+    root = np.sqrt(np.where(data.active, noise, 1.0))
+    outer = root[:, :, None] * root[:, None, :]
+    values, vectors = np.linalg.eigh(total / outer)
+    lift = (vectors * np.maximum(1 - values, 0)[:, None]) @ vectors.swapaxes(1, 2)
+    return total + lift * outer
 
 
 def estimate_exponent(problem: Problem, point: Point, total: np.ndarray) -> float:
