@@ -2,7 +2,7 @@
 # Theirs hold the CMB alone; the second sky adds the residuals that they found in the real maps.
 #   cobaya-smica campaign patanchon2005.yaml
 
-seeds: 100
+seeds: 400
 skies: [none, wmap]
 simulation: {instrument: wmap, fsky: 0.85, splits: 1}
 bins:

@@ -50,7 +50,13 @@ def _restarts(problem: Problem, solution: Solution, loose: bool) -> list[Point]:
     fisher, scales = solution.reduced.fisher, problem.scales(point.values)[free]
     regular = fisher + np.diag(1e-12 * np.diag(fisher) + scales**-2.0 + 1e-300)
     looseness[free] = np.sqrt(np.abs(np.diag(invert_fisher(regular)))) / scales
-    starts = []
+    if cmb := problem.cmb_part:  # a blind CMB's law trades with the foregrounds'
+        looseness = np.maximum(looseness, looseness[cmb.values].max(initial=0) / 2)
+    # A loose term of fixed shape has adapted to this minimum, and would lead back to it.
+    starts, afresh = [], np.zeros(free.size, dtype=bool)
+    for part in problem.parts:
+        afresh[part.values] = part.powers.stop == part.powers.start
+    afresh &= free & (looseness > _LOOSE)
     for part in problem.parts:
         pinned = (table.fixed | table.constrained)[part.values].any()
         if pinned or not (bad or (loose and np.any(looseness[part.values] > _LOOSE))):
@@ -59,7 +65,7 @@ def _restarts(problem: Problem, solution: Solution, loose: bool) -> list[Point]:
             point.values[part.values],
             _Near(problem, solution, part, looseness[part.values].max(initial=0)),
         ):
-            starts.append(Point(point.values.copy(), point.powers))
+            starts.append(Point(np.where(afresh, table.start, point.values), point.powers))
             starts[-1].values[part.values] = values
             if strained:
                 starts[-1].values[problem.gains] = table.start[problem.gains]

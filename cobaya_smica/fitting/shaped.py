@@ -115,7 +115,7 @@ class ShotNoise(Component):
         self._shape = binned_shape(data, 0.0)
         start = np.stack([levels.amplitude(channels, kind) for kind in ("radio", "infrared")], 1)
         self._typical = np.hypot(*start.T)
-        self._faint = start[:, 0]
+        self._kinds = start
         self._widths = self.width * self._typical if self.width else 2 * self._ceiling(data)
         start = start if self.populations == 2 else self._typical[:, None]
         self._units = np.repeat(np.eye(len(channels)), self.populations, axis=1)
@@ -165,9 +165,9 @@ class ShotNoise(Component):
 
     def restarts(self, values: np.ndarray, near: Neighbourhood) -> list[np.ndarray]:
         if self.populations == 1:
-            return []
+            return list(self._kinds.T)
         system = near.quadratic(entry_derivatives(self._shape, self._typical.size))
-        laws = search_laws(values.reshape(-1, 2), *system, self._faint, self._widths)
+        laws = search_laws(values.reshape(-1, 2), *system, self._kinds[:, 0], self._widths)
         return [law.ravel() for law in laws]
 
     def law(self, values: np.ndarray) -> np.ndarray:

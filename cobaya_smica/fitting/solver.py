@@ -217,7 +217,7 @@ class _Step:
         self.point, self.free = point, free
         metric = problem.scales(point.values)[free] ** -2.0
         self.lower = problem.values.lower
-        diagonal = np.diag(hessian) * (caution + 1e-13) + damping * metric
+        diagonal = np.diag(hessian) * caution * (1 + 1e-13) + damping * metric
         self.unit = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
         self.matrix = caution * hessian * self.unit[:, None] * self.unit
         np.fill_diagonal(self.matrix, 1.0)
