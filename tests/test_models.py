@@ -317,5 +317,6 @@ def test_the_commands_on_a_blind_model(tmp_path):
     "seed", [446, 567, 1379], ids=["one population", "blind CMB", "singular step"]
 )
 def test_hard_cold_starts_reach_the_minimum_nearest_the_truth(seed, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # the import sets it, and this restores it
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     assert import_module("cold_start").one(seed)[1]
