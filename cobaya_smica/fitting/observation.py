@@ -288,9 +288,8 @@ class Observation:
         """``[bin, row, row]``: a positive definite stand-in for the model, noise included."""
         total = self.with_noise(self.matrices)
         size = total.shape[1]
-        scale = np.sqrt(np.abs(np.einsum("qii->qi", total)))
-        if not scale.all():
-            q, row = np.argwhere(scale == 0)[0]
+        if not (autos := np.einsum("qii->qi", total)).all():
+            q, row = np.argwhere(autos == 0)[0]
             raise InputError(
                 f"the auto-spectrum of {self.row_names[row]} is zero at l = "
                 f"{self.spectra.bins.lmin[q]}. Leave it out with the channel's `lmin` and `lmax`."

@@ -72,10 +72,14 @@ def _steady_noise(data: Observation, noise: np.ndarray) -> None:
 
 def total_matrices(problem: Problem, point: Point) -> np.ndarray:
     """``[bin, row, row]``: positive definite sky plus noise, at which to take variances."""
-    data, powers = problem.data, point.powers.copy()
+    data, doubtful = problem.data, problem.data.few_modes
+    total = data.with_noise(problem.matrix(point))
+    if data.form == "split" and not doubtful.any():
+        return data.with_leak(_above_noise(data, total, data.noise))
+    powers = point.powers.copy()
     powers[:, problem.cmb_powers] = 0
-    total, rest = (data.with_noise(problem.matrix(p)) for p in (point, Point(point.values, powers)))
-    cmb, doubtful = total - rest, data.few_modes
+    rest = data.with_noise(problem.matrix(Point(point.values, powers)))
+    cmb = total - rest
     if data.form == "split":
         noise = data.noise
         total = _above_noise(data, total, noise)
@@ -87,9 +91,8 @@ def total_matrices(problem: Problem, point: Point) -> np.ndarray:
         # There a foreground can come out as nothing, or so negative that it cancels the CMB.
         diagonal = noise[:, :, None] * np.eye(noise.shape[1])
         foregrounds = data.pooled(_above_noise(data, rest, noise) - diagonal, data.few_modes)
-        total[doubtful] = _above_noise(data, data.pad(cmb + foregrounds + diagonal), noise)[
-            doubtful
-        ]
+        steadied = _above_noise(data, data.pad(cmb + foregrounds + diagonal), noise)
+        total[doubtful] = steadied[doubtful]
     return data.with_leak(total)
 
 
