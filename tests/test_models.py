@@ -57,6 +57,7 @@ def test_three_splits_have_honest_errors():
 def test_derived_errors_match_their_scatter(wmap_fits):
     galaxy, sources = (WMAP_PARTS[name] for name in ("galaxy", "ps"))
     quantities = [
+        (lambda fit: fit.cmb_index(), 0),
         (lambda fit: [x[2, 0] for x in fit.law("cmb")], 1),
         (lambda fit: [x[0, 0] for x in fit.level("ps")], sources[3000, 0, 0]),
     ]
@@ -129,6 +130,11 @@ def test_bins_with_fewer_modes_than_maps(form):
     assert np.std([pulls(fit.bandpowers)[:8] for fit in fits]) == pytest.approx(1, abs=0.2)
     cosmic = fits[0].bandpowers.binned(cmb()) * np.sqrt(2 / modes)
     assert np.min([fit.bandpowers.sigma / cosmic for fit in fits]) > 0.25
+
+
+def test_single_multipoles_leave_no_outlier_in_the_split_form():
+    bins = smica.Bins.from_edges([*range(2, 10), *range(10, 2500, 50)])
+    assert np.abs(pulls(smica.fit(simulate(COHERENT, 0, bins), UMILTA).bandpowers)).max() < 4
 
 
 @pytest.mark.parametrize("seed", range(6))
