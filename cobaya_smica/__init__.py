@@ -9,6 +9,7 @@ __version__ = "0.2.0"
 _MODULES = {
     "campaign.runner": ("run_campaign",),
     "data.bandpowers": ("BandPowers",),
+    "data.beams": ("Beam",),
     "data.bins": ("Bins",),
     "data.channel": ("Bandpass", "Channel"),
     "data.cl_tables": ("read_cl_tables",),
@@ -29,7 +30,7 @@ _MODULES = {
     "maps.correlation": ("correlate",),
     "maps.masks": ("Mask", "make_mask"),
     "maps.spectra": ("map_spectra",),
-    "maps.map_channel": ("Beam", "MapChannel"),
+    "maps.map_channel": ("MapChannel",),
     "maps.survey": ("Survey",),
     "modelfile": ("load_fit", "read_model", "save_fit"),
     "inference.emulator": ("Emulator",),

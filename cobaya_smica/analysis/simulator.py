@@ -31,8 +31,8 @@ from ..simulation.matrices import draw_spectra
 from ..simulation.skies import SKIES, mean_dl
 from ..simulation.sky_maps import draw_maps, drawn_fields, latitude_mask
 from ..simulation.templates import Template
+from .data_schema import Simulation
 from .map_source import read_masks
-from .schema import Simulation
 
 MAX_LMAX = 10_000
 

@@ -17,7 +17,7 @@ from ..data.layout import PairRanges, parse_fields, presence
 from ..data.progress import Reporter
 from ..data.spectra import Spectra
 from ..data.tables import read_table
-from .schema import BeamFile, BinsSection, ChannelSection, Data, Sacc, Tables
+from .data_schema import BeamFile, BinsSection, ChannelSection, Data, Sacc, Tables
 
 if TYPE_CHECKING:
     from ..maps.survey import Survey

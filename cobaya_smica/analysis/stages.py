@@ -161,7 +161,7 @@ class Analysis:
         return result
 
     def _maps(self, result: Fit, data: str) -> None:
-        from .map_source import write_component_maps
+        from .map_outputs import write_component_maps
 
         if not (options := self.file.component_maps):
             self.ledger.withdraw("maps")

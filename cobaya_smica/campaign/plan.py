@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import __version__
+from ..analysis.data_schema import Simulation
 from ..analysis.sampling import CobayaFile
-from ..analysis.schema import Simulation
 from ..analysis.simulator import Simulator
 from ..data.errors import InputError, blame
 from ..data.files import PathLike, fingerprint

@@ -11,11 +11,11 @@ from ..analysis.simulator import Simulator, Truth
 from ..data.errors import SmicaError, blame
 from ..data.files import PathLike, check_version, write_text
 from ..data.progress import Reporter
+from ..data.workers import pool
 from .outcome import Outcome
 from .plan import Plan, Sky
 from .summary import Summary
 from .trial import Record, run_trial
-from .workers import pool
 
 FORMAT_VERSION = 1
 _TASK = "Simulating"

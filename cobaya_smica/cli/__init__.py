@@ -1,6 +1,6 @@
 """The command line."""
 
-from . import commands, map_commands
+from . import commands, emulate_command, map_commands
 from .commands import main
 
-__all__ = ["commands", "main", "map_commands"]
+__all__ = ["commands", "emulate_command", "main", "map_commands"]

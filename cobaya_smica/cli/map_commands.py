@@ -39,7 +39,7 @@ def mask(
 ) -> None:
     """Make a mask, draw it, and give its sky fractions."""
     given = {key: value for key, value in locals().items() if value is not None}
-    from ..analysis.map_source import write_mask
+    from ..analysis.map_outputs import write_mask
 
     check_free(output, force)
     options = {

@@ -1,5 +1,6 @@
 """Beam transfer functions and the HEALPix pixel window."""
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,16 @@ from .tables import ELL_NAMES, by_multipole, name_key, read_table
 
 _BEAM_NAMES = ("B_l", "B_ell", "beam", "W_l", "W_ell", "TT", "T", "TT_2_TT", "temperature")
 _OFTEN_SQUARED = ("wl", "well", "tt2tt")
+_FAINTEST_BEAM = 1e-3
+
+
+@dataclass(frozen=True)
+class Beam:
+    """A file of B_l or, if `squared`, of B_l². `extension` names a FITS extension."""
+
+    file: PathLike
+    squared: bool | None = None
+    extension: str | None = None
 
 
 def gaussian_beam(fwhm: float, lmax: int, spin: int = 0) -> np.ndarray:
@@ -49,6 +60,36 @@ def read_beam(
             limit = lmin + np.argmax(beam[lmin:lmax] <= 0)
             raise InputError(f"the beam is not positive at l = {limit}. Lower `lmax` to {limit}.")
         return np.sqrt(np.abs(beam)) if squared else beam
+
+
+def map_beam(
+    beam: Beam | PathLike | np.ndarray | None,
+    fwhm: float | None,
+    nside: int,
+    lmax: int,
+    reach: int,
+    spin: int,
+) -> np.ndarray:
+    """A map's B_l below `reach`. It must be known below `lmax`, and is continued if it ends."""
+    if beam is None:
+        values = gaussian_beam(fwhm or 0.0, reach, spin)
+    elif isinstance(beam, np.ndarray):
+        values = beam[:reach].astype(float)
+        if values.size < lmax or not np.all(values[2:lmax] > 0):
+            raise InputError(f"its beam must be positive up to l = {lmax - 1}. Lower `lmax`.")
+    else:
+        beam = beam if isinstance(beam, Beam) else Beam(beam)
+        options: dict = {"squared": beam.squared, "extension": beam.extension}
+        values = read_beam(beam.file, 2, lmax, reach=reach, **options)
+    if (faint := values[2:lmax] < _FAINTEST_BEAM * values[2:lmax].max()).any():
+        raise InputError(
+            f"its beam is below {_FAINTEST_BEAM:g} from l = {faint.argmax() + 2}. Set this "
+            "channel's `lmax` to that or less."
+        )
+    known = lmax + int(np.append(values[lmax:] > 0, False).argmin())
+    slope = min(values[known - 1] / values[known - 2], 1.0)
+    beyond = values[known - 1] * slope ** np.arange(1, reach - known + 1)
+    return np.concatenate([[values[2]] * 2, values[2:known], np.maximum(beyond, 1e-30)])
 
 
 def _fits_beam(path: PathLike, extension: str | None) -> tuple[str, np.ndarray]:

@@ -1,5 +1,8 @@
 """Templates: tables of an angular spectrum."""
 
+from collections.abc import Mapping
+from pathlib import Path
+
 import numpy as np
 
 from .bins import dl_factor
@@ -11,13 +14,24 @@ _DL_NAMES = ("D_l", "D_ell", "TT")
 _CL_NAMES = ("C_l", "C_ell")
 
 
-def read_template(path: PathLike, centres: np.ndarray, reach: int) -> np.ndarray:
+TemplateLike = PathLike | Mapping[str, str]
+"""A path, or a mapping with `file` and options."""
+
+
+def template_file(template: TemplateLike) -> Path:
+    """The file of a template, which may be a shipped ``example:NAME``."""
+    return locate(template["file"] if isinstance(template, Mapping) else template, "template")
+
+
+def read_template(
+    template: TemplateLike, centres: np.ndarray, reach: int, spectrum: str = "TT"
+) -> np.ndarray:
     """D_l from l = 0 to below `reach`, interpolated from a table that spans the bins' `centres`.
 
     The values are D_l, unless their column is headed C_l.
     """
-    with blame(path):
-        table = read_table(locate(path, "template"))
+    with blame(path := template_file(template)):
+        table = read_table(path)
         ell, values = table.pair(ELL_NAMES, _DL_NAMES + _CL_NAMES)
         if not np.isfinite([ell, values]).all():
             raise InputError("it has values that are not finite. Mend or remove those rows.")

@@ -129,7 +129,9 @@ class ResidualTemplate(NuisanceTerm):
     def prepare(self) -> None:
         if self.template is None:
             raise InputError("give `template`: the path of a table of l and D_l in µK².")
-        self._shape = read_template(self.template, np.array(self._span), self.ell.size)
+        self._shape = read_template(
+            self.template, np.array(self._span), self.ell.size, self.spectrum
+        )
 
     def dl(self, **params: float) -> np.ndarray:
         return params["A_template"] * self._shape

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..data.beams import gaussian_beam, read_beam
+from ..data.beams import Beam, map_beam
 from ..data.channel import Bandpass, Channel
 from ..data.errors import InputError, blame
 from ..data.files import PathLike
@@ -16,16 +16,6 @@ from .masks import MaskLike
 from .pixels import nside_of
 
 MapLike = PathLike | np.ndarray
-_FAINTEST_BEAM = 1e-3
-
-
-@dataclass(frozen=True)
-class Beam:
-    """A file of B_l or, if `squared`, of B_l². `extension` names a FITS extension."""
-
-    file: PathLike
-    squared: bool | None = None
-    extension: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,25 +99,7 @@ class MapChannel:
     def beam_values(self, lmax: int, reach: int, spin: int) -> np.ndarray:
         """B_l below `reach`. It must be known below `lmax`, and is continued if it ends."""
         beam = self.beam_pol if spin and self.beam_pol is not None else self.beam
-        if beam is None:
-            values = gaussian_beam(self.fwhm or 0.0, reach, spin)
-        elif isinstance(beam, np.ndarray):
-            values = beam[:reach].astype(float)
-            if values.size < lmax or not np.all(values[2:lmax] > 0):
-                raise InputError(f"its beam must be positive up to l = {lmax - 1}. Lower `lmax`.")
-        else:
-            beam = beam if isinstance(beam, Beam) else Beam(beam)
-            options: dict = {"squared": beam.squared, "extension": beam.extension}
-            values = read_beam(beam.file, 2, lmax, reach=reach, **options)
-        if (faint := values[2:lmax] < _FAINTEST_BEAM * values[2:lmax].max()).any():
-            raise InputError(
-                f"its beam is below {_FAINTEST_BEAM:g} from l = {faint.argmax() + 2}. Set this "
-                "channel's `lmax` to that or less."
-            )
-        known = lmax + int(np.append(values[lmax:] > 0, False).argmin())
-        slope = min(values[known - 1] / values[known - 2], 1.0)
-        beyond = values[known - 1] * slope ** np.arange(1, reach - known + 1)
-        return np.concatenate([[values[2]] * 2, values[2:known], np.maximum(beyond, 1e-30)])
+        return map_beam(beam, self.fwhm, self.nside, lmax, reach, spin)
 
     def stated_unit(self, split: int, stokes: str) -> str:
         if isinstance(source := self.sources[split], MapFile):

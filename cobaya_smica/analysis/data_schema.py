@@ -1,0 +1,133 @@
+"""The `data` and `bins` blocks of an analysis file."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from ..data.bins import Bins
+from ..data.errors import InputError
+from ..data.yaml_file import Names, Section
+from .map_schema import ChannelMapKeys, MapKeys, MaskBlock
+
+Quantity = Literal["cl", "dl"]
+Unit = Literal["uK2", "mK2", "K2"]
+
+
+class Range(Section):
+    lmin: int | None = None
+    lmax: int | None = None
+
+
+class BinsSection(Range):
+    width: int | None = None
+    edges: list[int] | None = None
+
+    def build(self) -> Bins:
+        if self.edges is not None and (self.lmin, self.lmax, self.width) == (None,) * 3:
+            return Bins.from_edges(self.edges)
+        if self.edges is not None or self.lmin is None or self.lmax is None or self.width is None:
+            raise InputError("bins: give `lmin`, `lmax` and `width`, or else only `edges`.")
+        return Bins.linear(self.lmin, self.lmax, self.width)
+
+
+class FileSection(Section):
+    """A path alone, or a mapping with `file` and options."""
+
+    file: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: Any) -> Any:
+        return {"file": value} if isinstance(value, str) else value
+
+
+class BeamFile(FileSection):
+    squared: bool | None = None
+    extension: str | None = None
+
+
+class ChannelSection(Range, ChannelMapKeys):
+    name: str
+    frequency: float | None = None
+    fsky: float | None = None
+    fsky_pol: float | None = None
+    bandpass: str | None = None
+    beam: BeamFile | None = None
+    fwhm: float | None = Field(None, ge=0)
+    tracers: list[str] | None = None
+    tracers_pol: list[str] | None = None
+    maps: Names = []
+    beam_pol: BeamFile | None = None
+
+    @model_validator(mode="after")
+    def _one_beam(self) -> Self:
+        if self.beam and self.fwhm:
+            raise ValueError("give `beam` or `fwhm`, not both.")
+        return self
+
+
+class PairSection(Range):
+    channels: tuple[str, str]
+
+
+class Tables(Section):
+    spectra: str
+    splits: list[str] = Field([""], min_length=1)
+    column: str = "TT"
+    quantity: Quantity = "cl"
+    unit: Unit = "uK2"
+    beams: BeamFile | None = None
+    nside: int | None = None
+
+
+class Sacc(FileSection):
+    quantity: Quantity | None = None
+    unit: Unit = "uK2"
+
+
+class ForegroundMaps(FileSection):
+    unit: str | None = None
+
+
+class Simulation(Section):
+    sky: str = "planck"
+    instrument: str | list[dict[str, Any]] = "planck"
+    frequencies: list[int] | None = None
+    foregrounds: ForegroundMaps | None = None
+    fsky: float = Field(default=0.5, gt=0, le=1)
+    mask: MaskBlock | None = None
+    nside: int | None = None
+    splits: int = Field(default=2, ge=1)
+    seed: int = Field(default=0, ge=0)
+    decorrelated: bool = True
+    cosmology: dict[str, float] = {}
+
+
+class Data(MapKeys):
+    channels: list[ChannelSection] = []
+    pairs: list[PairSection] = []
+    tables: Tables | None = None
+    sacc: Sacc | None = None
+    simulation: Simulation | None = None
+    fields: Names = ["T"]
+
+    @property
+    def has_maps(self) -> bool:
+        return any(channel.maps for channel in self.channels)
+
+    @field_validator("simulation", mode="before")
+    @classmethod
+    def _bare_key(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(map(bool, (self.has_maps, self.tables, self.sacc, self.simulation))) != 1:
+            raise ValueError(
+                "give exactly one of the channels' `maps`, `tables`, `sacc` and `simulation`."
+            )
+        given = self.model_fields_set.union(*(c.model_fields_set for c in self.channels))
+        misplaced = given & {*MapKeys.model_fields, *ChannelMapKeys.model_fields}
+        if misplaced and not self.has_maps:
+            raise ValueError(f"`{min(misplaced)}` applies only to `maps`. Remove it.")
+        return self
