@@ -7,11 +7,11 @@ import numpy as np
 from ..data.bins import Bins
 from ..data.errors import InputError, blame
 from . import harmonics
-from .healpix_file import MapFile, missing_as_nan
-from .map_channel import MapLike
 from .masked_sky import MaskedSky
 from .masks import Mask, MaskLike, effective_fsky, factors, make_mask
-from .pixels import nside_of, regrade
+from .missing import blanks_as_nan
+from .pixels import regrade
+from .single_map import FileMap, MapLike, open_map
 from .survey import common_frame
 
 
@@ -28,23 +28,21 @@ def correlate(
 ) -> Correlation:
     """Compare two intensity maps of any units, at the coarser one's nside.
 
-    Missing pixels are masked, and a file's own MASK column is used. Bins beyond 3 nside are
+    Unobserved pixels are masked, and a file's own MASK column is used. Bins beyond 3 nside are
     dropped; by default there are about 25 up to 2 nside.
     """
-    masks, maps, files = factors(mask), [], []
-    for source in (first, second):
-        if isinstance(source, np.ndarray):
-            maps.append(missing_as_nan(np.array(np.atleast_2d(source)[0], dtype=np.float32)))
-            continue
-        files.append(file := MapFile.open(source))
-        maps.append(file.read(file.stokes("I")))
-        masks += [Mask(file=file.path, column="MASK")] if "MASK" in file.columns else []
+    sources = [open_map(first, "the first map"), open_map(second, "the second map")]
+    files = [source.file for source in sources if isinstance(source, FileMap)]
+    masks = factors(mask) + [Mask(file=f.path, column="MASK") for f in files if "MASK" in f.columns]
     files += [file for part in masks if isinstance(part, Mask) for file in part.headers()]
-    nside = min(nside_of(values.size) for values in maps)
+    nside = min(source.nside for source in sources)
     bins = bins or Bins.from_edges(np.unique(np.linspace(2, 2 * nside, 26).astype(int)))
     with blame(f"nside {nside}"):
         bins = bins[bins.within(None, 3 * nside)]
-    maps = [regrade(values, nside) for values in maps]
+    maps = [regrade(blanks_as_nan(source.read("I")), nside) for source in sources]
+    for source, values in zip(sources, maps, strict=True):
+        if np.isnan(values).all():
+            raise InputError(f"{source.label}: it is blank. Give a map that has some sky.")
     weights = make_mask(masks, nside, common_frame(files, None))
     weights[np.isnan(maps[0]) | np.isnan(maps[1])] = 0
     sky, window = MaskedSky(weights), bins.window()

@@ -9,6 +9,7 @@ from ..data.errors import blame
 from ..data.progress import Reporter
 from .masked_sky import MaskedSky, MissingPixels
 from .masks import make_mask
+from .missing import blanks_as_nan
 from .pixels import regrade
 from .survey import Group, Survey
 
@@ -36,7 +37,9 @@ def under_mask(
             kept = regrade(weights, channel.nside) > 0
             for split in range(survey.splits):
                 parameters = "QU" if group.spin else "I"
-                lacking = np.any([np.isnan(channel.read(split, s)) for s in parameters], axis=0)
+                lacking = np.any(
+                    [np.isnan(blanks_as_nan(channel.read(split, s))) for s in parameters], axis=0
+                )
                 if count := np.count_nonzero(lacking & kept):
                     reporter.warn(
                         f"{channel.label(split)} lacks {count} pixel(s) of {parameters} that the "

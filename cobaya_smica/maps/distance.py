@@ -4,7 +4,7 @@ import numpy as np
 from ducc0.healpix import Healpix_Base
 from ducc0.misc import thread_pool_size
 
-from .pixels import nside_of, to_nested, to_ring
+from .pixels import can_nest, nside_of, to_nested, to_ring
 
 _BLOCK = 8  # pixels a side
 _BATCH = 1 << 15  # blocks
@@ -15,8 +15,12 @@ def distance_to_masked(kept: np.ndarray, reach: float) -> np.ndarray:
     from scipy.spatial import KDTree
 
     nside = nside_of(kept.size)
-    fine, coarse = Healpix_Base(nside, "NEST"), Healpix_Base(max(1, nside // _BLOCK), "NEST")
-    blocks = to_nested(kept).reshape(coarse.npix(), -1)
+    # On a grid that does not nest, each pixel is its own block.
+    nests = can_nest(nside)
+    order, side = ("NEST", _BLOCK) if nests else ("RING", 1)
+    fine, coarse = Healpix_Base(nside, order), Healpix_Base(max(1, nside // side), order)
+    blocks = (to_nested(kept) if nests else kept).reshape(coarse.npix(), -1)
+    as_ring = to_ring if nests else np.ravel
     distance = np.where(blocks, np.float32(reach), np.float32(0))
     some = blocks.max(axis=1)
 
@@ -28,7 +32,7 @@ def distance_to_masked(kept: np.ndarray, reach: float) -> np.ndarray:
     masked = pixels(gaps[some[gaps] | some[coarse.neighbors(gaps)].any(axis=1)])
     masked = masked[~blocks.ravel()[masked]]
     if not masked.size:
-        return to_ring(distance.ravel())
+        return as_ring(distance.ravel())
     around = fine.neighbors(masked, nthreads=0)
     tree = KDTree(fine.pix2vec(masked[(blocks.ravel()[around] & (around >= 0)).any(axis=1)]))
 
@@ -43,4 +47,4 @@ def distance_to_masked(kept: np.ndarray, reach: float) -> np.ndarray:
         wanted = wanted[blocks.ravel()[wanted]]
         chord = search(fine.pix2vec(wanted, nthreads=0), reach)
         distance.ravel()[wanted] = np.minimum(2 * np.arcsin(np.minimum(chord / 2, 1)), reach)
-    return to_ring(distance.ravel())
+    return as_ring(distance.ravel())

@@ -1,14 +1,12 @@
 """HEALPix maps in FITS tables, as missions publish them."""
 
 import gzip
-import warnings
-import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from astropy.io import fits
@@ -16,39 +14,15 @@ from astropy.io import fits
 from .. import __version__
 from ..data.errors import InputError, blame, suggest
 from ..data.files import PathLike, atomic, locate
-from .pixels import CHUNK, check_nside, in_chunks, nside_of, ring_index
+from .fits_parts import choose_table, header_values, open_fits, table_numbers
+from .missing import missing_as_nan
+from .pixels import CHUNK, can_nest, check_nside, in_chunks, nside_of, ring_index
 
 FORMAT_VERSION = 1
 UNSEEN = -1.6375e30
-# A change of unit moves UNSEEN, but never down to a value that a sky has.
-_HUGE = 1e15
+HITS = ("N_OBS", "NOBS", "HITS", "HIT", "NHITS", "N_HITS", "NHIT", "N_HIT")
 _RECORD = 2880  # bytes, to which FITS pads each part
 _FRAMES = {"G": "galactic", "C": "equatorial", "Q": "equatorial", "E": "ecliptic"}
-_STOKES = {
-    "I": ("I_STOKES", "TEMPERATURE", "I", "T", "INTENSITY", "SIGNAL"),
-    "Q": ("Q_STOKES", "Q_POLARISATION", "Q_POLARIZATION", "Q-POLARISATION", "Q"),
-    "U": ("U_STOKES", "U_POLARISATION", "U_POLARIZATION", "U-POLARISATION", "U"),
-}
-
-
-@contextmanager
-def open_fits(path: PathLike) -> Iterator[Any]:
-    file = locate(path)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of cards that break the standard harmlessly
-            warnings.filterwarnings("error", message="(?s).*(truncated|validating header)")
-            with fits.open(file) as hdus:
-                yield hdus
-    except (OSError, EOFError, zlib.error, Warning) as error:
-        cause = str(error).splitlines()[0].partition(". ")[0]
-        raise InputError(f"this is not a whole FITS file ({cause}). Copy it again.") from None
-
-
-def missing_as_nan(values: np.ndarray) -> np.ndarray:
-    if not -_HUGE < values.min() <= values.max() < _HUGE:
-        values[np.abs(values) >= _HUGE] = np.nan
-    return values
 
 
 def frame_name(text: object) -> str | None:
@@ -59,78 +33,116 @@ def frame_name(text: object) -> str | None:
     return _FRAMES.get(word[:1])
 
 
+class Column(NamedTuple):
+    """A column's name in the file and its unit, and how its numbers are stored."""
+
+    field: str
+    unit: str
+    scale: float
+    zero: float
+    null: int | None
+
+
 @dataclass(frozen=True)
 class MapFile:
     """The layout of a HEALPix table. Its pixels are read on demand, a few at a time.
 
     Attributes
     ----------
+    number, name
+        Those of the extension.
     columns
-        Each column's unit, scale and zero, by its name in upper case.
-    partial
-        Whether the first column lists the pixels that the file has.
+        By their names in upper case.
+    index
+        The column that lists the pixels of a partial map.
+    blank
+        The value that the header gives to missing pixels.
     iau
         Whether U has the IAU's sign, which is the opposite of HEALPix's.
+    row
+        The layout of the bytes from `offset` on; None for text or bits, which astropy decodes.
     """
 
     path: Path
+    number: int
+    name: str
     nside: int
     nested: bool
-    partial: bool
     frame: str | None
+    polarised: bool
     iau: bool
-    columns: Mapping[str, tuple[str, float, float]]
-    row: np.dtype
+    columns: Mapping[str, Column]
+    index: Column | None
+    blank: float
+    row: np.dtype | None
     rows: int
     offset: int
 
     @classmethod
     def open(cls, path: PathLike, extension: str | None = None) -> "MapFile":
+        """The named table or, by default, the first that has an ORDERING."""
         with blame(path), open_fits(path) as hdus:
-            table = _table(hdus, extension)
-            cards = {**hdus[0].header, **table.header}
+            return cls._describe(locate(path), hdus, choose_table(hdus, extension))
 
-            def word(key: str) -> str:
-                return str(cards.get(key) or "").strip().upper()
+    def tables(self) -> list["MapFile"]:
+        """This table, and those after it that hold pixels of the same nside."""
+        with blame(self.path), open_fits(self.path) as hdus:
+            later = [
+                n for n in table_numbers(hdus) if n > self.number and "ORDERING" in hdus[n].header
+            ]
+            tables = [self._describe(self.path, hdus, number) for number in later]
+        return [self, *(table for table in tables if table.nside == self.nside)]
 
-            if word("ORDERING") not in ("RING", "NEST", "NESTED"):
-                raise InputError(
-                    f"its header has no valid ORDERING ('{word('ORDERING')}'), so the pixels' "
-                    "places are unknown. Set that card to RING or NESTED."
-                )
-            partial = word("INDXSCHM") == "EXPLICIT" or (
-                word("OBJECT") == "PARTIAL" and word("INDXSCHM") != "IMPLICIT"
+    @classmethod
+    def _describe(cls, path: Path, hdus: Any, number: int) -> "MapFile":
+        table = hdus[number]
+        cards = header_values(hdus[0].header) | header_values(table.header)
+
+        def word(key: str) -> str:
+            return str(cards.get(key) or "").strip().upper()
+
+        if word("ORDERING") not in ("RING", "NEST", "NESTED"):
+            raise InputError(
+                f"its header has no valid ORDERING ('{word('ORDERING')}'), so the pixels' "
+                "places are unknown. Set that card to RING or NESTED."
             )
-            row, rows = table.columns.dtype.newbyteorder(">"), table.header["NAXIS2"]
-            if partial and not word("NSIDE").isdigit():
-                raise InputError("it lists its pixels, but has no NSIDE. Add that card.")
-            count = rows * int(np.prod(row[0].shape))
-            nside = check_nside(int(word("NSIDE"))) if partial else nside_of(count)
-            if word("NSIDE").isdigit() and int(word("NSIDE")) != nside:
-                raise InputError(
-                    f"its NSIDE is {word('NSIDE')}, but it has the pixels of nside {nside}. "
-                    "Mend that card, or copy the file again."
-                )
-            columns = {
-                c.name.strip().upper(): (
-                    c.unit or cards.get("BUNIT", ""),
-                    c.bscale or 1,
-                    c.bzero or 0,
-                )
-                for c in list(table.columns)[partial:]
-            }
-            return cls(
-                locate(path),
-                nside,
-                word("ORDERING") != "RING",
-                partial,
-                frame_name(word("COORDSYS") or word("SKYCOORD")),
-                (word("POLCCONV") or word("POLCONV") or word("POL_CONV")) == "IAU",
-                columns,
-                row,
-                rows,
-                table.fileinfo()["datLoc"],
-            )
+        plain = isinstance(table, fits.BinTableHDU) and all(
+            column.format.format in "BIJKEDA" for column in table.columns
+        )
+        columns: dict[str, Column] = {}
+        for c in table.columns:
+            # astropy reads the bytes of a µ, which FITS does not allow, as question marks.
+            unit = re.sub(r"\?+(?=K)", "u", str(c.unit or cards.get("BUNIT") or ""))
+            null = c.null if isinstance(c.null, int) else None
+            key = c.name.strip().upper()
+            key += f"_{len(columns) + 1}" if key in columns else ""
+            columns[key] = Column(c.name, unit, c.bscale or 1, c.bzero or 0, null)
+        first = next(iter(columns))
+        partial = word("INDXSCHM") == "EXPLICIT" or (
+            word("INDXSCHM") != "IMPLICIT" and (word("OBJECT") == "PARTIAL" or first == "PIXEL")
+        )
+        rows, nested = table.header["NAXIS2"], word("ORDERING") != "RING"
+        width = table.columns[0].format.repeat if isinstance(table, fits.BinTableHDU) else 1
+        nside = _nside(_number(word("NSIDE")), None if partial else rows * width)
+        if nested and not can_nest(nside):
+            raise InputError(f"it is NESTED, which nside {nside} cannot be. Mend its ORDERING.")
+        index = columns.pop(first) if partial else None
+        return cls(
+            path,
+            number,
+            word("EXTNAME"),
+            nside,
+            nested,
+            frame_name(word("COORDSYS") or word("SKYCOORD")),
+            word("POLAR") in ("TRUE", "T", "1"),
+            (word("POLCCONV") or word("POLCONV") or word("POL_CONV")) == "IAU",
+            columns,
+            index,
+            _number(word("BAD_DATA") or word("BLANK")),
+            table.columns.dtype.newbyteorder(">") if plain else None,
+            rows,
+            table.fileinfo()["datLoc"],
+        )
 
     def column(self, name: str) -> str:
         if name.upper() not in self.columns:
@@ -139,83 +151,106 @@ class MapFile:
             )
         return name.upper()
 
-    def stokes(self, parameter: str) -> str:
-        """The column of I, Q or U, by its usual names or else by HEALPix's order."""
-        names = list(self.columns)
-        for name in _STOKES[parameter]:
-            if name in names:
-                return name
-        known = any(name in usual for name in names for usual in _STOKES.values())
-        if not known and (parameter == "I" or len(names) == 3):
-            return names["IQU".index(parameter)]
-        raise InputError(
-            f"{self.path}: none of its columns ({', '.join(names)}) is named as Stokes "
-            f"{parameter}. Give `columns`, or change `fields`."
-        )
-
     def read(self, column: str) -> np.ndarray:
-        """One column as a map in RING order, with NaN for missing pixels."""
-        names = self.row.names or ()
-        name = names[list(self.columns).index(column) + self.partial]
-        (_, scale, zero), size = self.columns[column], 12 * self.nside**2
-        if self.row[name].base.kind not in "fiub":
-            raise InputError(f"{self.path}: its {column} does not hold numbers. Choose another.")
+        """One column as a map in RING order, with NaN for missing pixels.
+
+        Those are the pixels that are not listed, that have no hits, or that hold UNSEEN, NaN,
+        an infinity, BAD_DATA or TNULL.
+        """
+        size = 12 * self.nside**2
         values = np.empty(size, np.float32)
-        if self.partial:
+        if self.index:
             values[:] = np.nan
-        index = ring_index(self.nside) if self.nested else None
+        ring = ring_index(self.nside) if self.nested else None
+        hits = next((name for name in HITS if name in self.columns and name != column), None)
+        unobserved, observed = [], []
 
         def place(first: int, block: np.ndarray) -> None:
-            raw = block[name]
-            if raw.dtype == "i1":  # FITS writes its booleans as the letters T and F
-                raw = raw == ord("T")
-            with np.errstate(over="ignore", invalid="ignore"):
-                part = raw if (scale, zero) == (1, 0) else raw * np.float64(scale) + zero
-                part = missing_as_nan(part.astype(np.float32).ravel())
+            part = self._decode(block, column)
             start = first * part.size // len(block)
             pixels: Any = slice(start, start + part.size)
-            if self.partial:
-                pixels = block[names[0]].ravel()
-                if pixels.dtype.kind == "f" or pixels.min() < 0 or pixels.max() >= size:
+            if self.index:
+                pixels = _scaled(block[self.index.field].ravel(), self.index)
+                if pixels.min() < 0 or pixels.max() >= size or np.any(pixels % 1):
                     raise InputError("its first column is not pixels of its NSIDE. Mend it.")
-            values[pixels if index is None else index[pixels].astype(int)] = part
+                pixels = pixels.astype(int)
+            pixels = pixels if ring is None else ring[pixels].astype(int)
+            values[pixels] = part
+            if hits:
+                seen = self._decode(block, hits) > 0
+                observed.append(seen.any())
+                if not seen.all():
+                    unobserved.append((np.r_[pixels][~seen]).astype(np.int32))
 
         with blame(self.path):
             self._each_block(place)
+        if unobserved and any(observed):  # a column of nothing but zeros was never filled in
+            values[np.concatenate(unobserved)] = np.nan
         return values
+
+    def _decode(self, block: np.ndarray, name: str) -> np.ndarray:
+        column = self.columns[name]
+        raw = np.asarray(block[column.field])
+        if raw.dtype.kind not in "fiub":
+            raise InputError(f"its {name} does not hold numbers. Choose another.")
+        with np.errstate(over="ignore", invalid="ignore"):
+            part = (raw if self.row is None else _scaled(raw, column)).astype(np.float32)
+            if abs(self.blank) < abs(UNSEEN) / 2:
+                part[part == np.float32(self.blank)] = np.nan
+        if raw.dtype.kind in "iu" and column.null is not None:
+            part[raw == column.null] = np.nan
+        if raw.dtype.kind == "i" and not column.zero:  # what UNSEEN becomes as an integer
+            part[raw == np.iinfo(raw.dtype).min] = np.nan
+        return missing_as_nan(part.ravel())
 
     def _each_block(self, work: Callable[[int, np.ndarray], None]) -> None:
         """Pass on a few rows at a time: a Planck file is 2 GB, of which one column is a tenth."""
-        step = max(1, 8 * CHUNK // self.row.itemsize)
-        firsts, turn = iter(range(0, self.rows, step)), Lock()
+        with open_fits(self.path) as hdus:
+            if (row := self.row) is None:
+                try:
+                    return work(0, hdus[self.number].data)
+                except (TypeError, ValueError) as error:
+                    raise InputError(f"it is cut short or damaged ({error}).") from None
+            step = max(1, 8 * CHUNK // row.itemsize)
+            firsts, turn = iter(range(0, self.rows, step)), Lock()
 
-        def next_block(_: slice) -> None:
-            with turn:
-                block = np.empty(min(step, self.rows - (first := next(firsts))), self.row)
-                if stream.readinto(block.view(np.uint8)) < block.nbytes:
-                    raise EOFError
-            work(first, block)
+            def next_block(_: slice) -> None:
+                with turn:
+                    size = row.itemsize * min(step, self.rows - (first := next(firsts)))
+                    if len(data := stream.read(size)) < size:
+                        raise InputError("the file is cut short. Copy it again.")
+                work(first, np.frombuffer(data, row))
 
-        try:
-            with _opener(self.path)(self.path, "rb") as stream:
-                stream.seek(self.offset)
-                in_chunks(next_block, self.rows, step)
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            raise InputError("the file is cut short or damaged. Copy it again.") from None
+            stream = hdus[0].fileinfo()["file"]
+            stream.seek(self.offset)
+            in_chunks(next_block, self.rows, step)
 
 
-def _table(hdus: Any, extension: str | None) -> Any:
-    for hdu in hdus:
-        if (
-            isinstance(hdu, fits.BinTableHDU)
-            and hdu.name.upper() == (extension or hdu.name).upper()
-        ):
-            return hdu
-    if names := [hdu.name for hdu in hdus if isinstance(hdu, fits.BinTableHDU)]:
-        raise InputError(f"it has no `extension` '{extension}'. {suggest(str(extension), names)}")
-    raise InputError(
-        "it has no binary table: it is a FITS image, or is cut short. Give a HEALPix map."
-    )
+def _scaled(raw: np.ndarray, column: Column) -> np.ndarray:
+    if (column.scale, column.zero) == (1, 0):
+        return raw
+    return raw * np.float64(column.scale) + column.zero
+
+
+def _number(word: str) -> float:
+    try:
+        return float(word.replace("D", "E"))
+    except ValueError:
+        return np.nan
+
+
+def _nside(stated: float, pixels: int | None) -> int:
+    """From the NSIDE card (NaN if there is none), and the count of a whole map's pixels."""
+    if pixels is None:
+        if np.isnan(stated):
+            raise InputError("it lists its pixels, but has no NSIDE. Add that card.")
+        return check_nside(int(stated))
+    if (nside := nside_of(pixels)) != stated and not np.isnan(stated):
+        raise InputError(
+            f"its NSIDE is {stated:g}, but it has the pixels of nside {nside}. "
+            "Mend that card, or copy the file again."
+        )
+    return nside
 
 
 def write_map(
@@ -254,7 +289,8 @@ def write_map(
         text = value.encode("unicode_escape").decode() if isinstance(value, str) else value
         standard[key] = (text, comment)
     header.update(standard)
-    with atomic(path) as scratch, _opener(scratch)(scratch, "wb") as stream:
+    opener: Any = gzip.open if Path(path).suffix.lower() == ".gz" else open
+    with atomic(path) as scratch, opener(scratch, "wb") as stream:
         stream.write((fits.PrimaryHDU().header.tostring() + header.tostring()).encode())
         for first in range(0, size, 8 * CHUNK):  # astropy would hold three more copies
             parts = [v[first : first + 8 * CHUNK].reshape(-1, width) for v in columns.values()]
@@ -267,7 +303,3 @@ def write_map(
             )
             stream.write(beam.header.tostring().encode() + transfer.astype(">f8").tobytes())
             stream.write(bytes(-8 * transfer.size % _RECORD))
-
-
-def _opener(path: Path) -> Any:
-    return gzip.open if path.suffix.lower() == ".gz" else open

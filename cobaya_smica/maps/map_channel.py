@@ -11,11 +11,8 @@ from ..data.channel import Bandpass, Channel
 from ..data.errors import InputError, blame
 from ..data.files import PathLike
 from ..data.units import map_unit_factor
-from .healpix_file import MapFile, missing_as_nan
 from .masks import MaskLike
-from .pixels import nside_of
-
-MapLike = PathLike | np.ndarray
+from .single_map import MapLike, Source, open_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +22,8 @@ class MapChannel:
     Attributes
     ----------
     maps
-        An array is in RING order, holds I or ``[I, Q, U]`` or ``[Q, U]``, and is in µK unless
-        `unit` is given.
+        An array is in RING order, and holds I or ``[I, Q, U]`` or ``[Q, U]``. It may be a masked
+        array, and is in µK unless it is an astropy Quantity or `unit` is given.
     beam, fwhm
         B_l from l = 0 (a `Beam`, a path or an array), or a Gaussian's width in arcmin.
     unit
@@ -36,7 +33,7 @@ class MapChannel:
     calibration, efficiency
         The maps are multiplied by the first, and Q and U divided by the second.
     columns
-        The names of the columns of I, Q and U, if they are not the usual ones.
+        The names of the columns or extensions of I, Q and U, if they are not the usual ones.
     mask, mask_pol, beam_pol
         In place of the survey's mask; and those for Q and U, if they differ.
     """
@@ -75,26 +72,21 @@ class MapChannel:
         return Channel(self.name, self.frequency, **options)
 
     @cached_property
-    def sources(self) -> list[MapFile | np.ndarray]:
+    def sources(self) -> list[Source]:
         return [
-            np.atleast_2d(m) if isinstance(m, np.ndarray) else MapFile.open(m) for m in self.maps
+            open_map(m, f"map {split + 1} of {self.name}", self.columns)
+            for split, m in enumerate(self.maps)
         ]
 
     @cached_property
     def nside(self) -> int:
         with blame(f"channel {self.name}"):
-            found = {
-                s.nside if isinstance(s, MapFile) else nside_of(s.shape[1]) for s in self.sources
-            }
-            if len(found) != 1:
+            if len(found := {source.nside for source in self.sources}) != 1:
                 raise InputError("give it `maps`, all of one nside.")
         return found.pop()
 
     def label(self, split: int) -> str:
-        source = self.sources[split]
-        return (
-            str(source.path) if isinstance(source, MapFile) else f"map {split + 1} of {self.name}"
-        )
+        return self.sources[split].label
 
     def beam_values(self, lmax: int, reach: int, spin: int) -> np.ndarray:
         """B_l below `reach`. It must be known below `lmax`, and is continued if it ends."""
@@ -102,29 +94,17 @@ class MapChannel:
         return map_beam(beam, self.fwhm, self.nside, lmax, reach, spin)
 
     def stated_unit(self, split: int, stokes: str) -> str:
-        if isinstance(source := self.sources[split], MapFile):
-            own = source.columns[self._column(source, stokes)][0]
-            return self.unit or own
-        return self.unit or "uK"
+        own = self.sources[split].unit(stokes)
+        return self.unit or own
 
     def factor(self, split: int, stokes: str) -> float:
         """µK_CMB per unit of one Stokes parameter, with its calibration and HEALPix's sign."""
-        source, unit = self.sources[split], self.stated_unit(split, stokes)
-        sign = -1 if stokes == "U" and isinstance(source, MapFile) and source.iau else 1
+        unit = self.stated_unit(split, stokes)
+        sign = -1 if stokes == "U" and self.sources[split].iau else 1
         with blame(self.label(split)):
             factor = map_unit_factor(unit, self.channel, self.conversion)
         return sign * factor * self.calibration / (1 if stokes == "I" else self.efficiency)
 
-    def _column(self, file: MapFile, stokes: str) -> str:
-        names = dict(zip("QU" if len(self.columns) == 2 else "IQU", self.columns, strict=False))
-        return file.column(names[stokes]) if stokes in names else file.stokes(stokes)
-
     def read(self, split: int, stokes: str) -> np.ndarray:
-        """One Stokes parameter in the map's own unit, with NaN for missing pixels."""
-        source = self.sources[split]
-        if isinstance(source, MapFile):
-            return source.read(self._column(source, stokes))
-        held = {1: "I", 2: "QU", 3: "IQU"}.get(len(source), "")
-        if stokes not in held:
-            raise InputError(f"{self.label(split)}: it has no Stokes {stokes}. Change `fields`.")
-        return missing_as_nan(np.array(source[held.index(stokes)], dtype=np.float32))
+        """One Stokes parameter in the map's own unit, with NaN for pixels marked as missing."""
+        return self.sources[split].read(stokes)

@@ -14,7 +14,8 @@ from ..data.files import PathLike, locate
 from . import harmonics
 from .catalogue import read_catalogue, unit_vectors
 from .distance import distance_to_masked
-from .healpix_file import MapFile, missing_as_nan
+from .healpix_file import MapFile
+from .missing import plain_copy
 from .pixels import directions, in_chunks, nside_of, regrade
 
 _GAUSSIAN_REACH = 2.0  # FWHM, at which the taper is within 2 × 10⁻⁵ of 1
@@ -183,7 +184,7 @@ def make_mask(mask: MaskLike, nside: int, frame: str | None = None) -> np.ndarra
             own = part.weights(nside, frame)
         else:
             with blame("the mask"):
-                own = regrade(checked(np.array(part, dtype=np.float32).ravel()), nside)
+                own = regrade(checked(plain_copy(part).ravel()), nside)
         weights = _times(weights, own)
     return np.ones(12 * nside**2, np.float32) if weights is None else weights
 
@@ -194,7 +195,7 @@ def _times(product: np.ndarray | None, factor: np.ndarray) -> np.ndarray:
 
 def checked(weights: np.ndarray) -> np.ndarray:
     """Weights with zeros for missing pixels, and for the ringing that smoothing leaves."""
-    if not missing_as_nan(weights).min() >= 0:
+    if not weights.min() >= 0:
         np.nan_to_num(weights, copy=False)
         if (low := weights.min()) < -0.05 * weights.max():
             raise InputError(

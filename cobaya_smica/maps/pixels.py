@@ -26,9 +26,19 @@ def nside_of(pixels: int) -> int:
 
 
 def check_nside(nside: int) -> int:
-    if not 1 <= nside <= MAX_NSIDE or nside & (nside - 1):
-        raise InputError(f"nside is {nside}, and must be a power of 2 up to {MAX_NSIDE}.")
+    if not 1 <= nside <= MAX_NSIDE:
+        raise InputError(f"nside is {nside}, and must be from 1 to {MAX_NSIDE}.")
     return nside
+
+
+def can_nest(nside: int) -> bool:
+    """Whether the grid has a NESTED order, as it does if nside is a power of 2."""
+    return not nside & (nside - 1)
+
+
+def pixel_size(nside: int) -> float:
+    """The root of a pixel's area, in radians."""
+    return (np.pi / 3) ** 0.5 / nside
 
 
 def in_chunks(work: Callable[[slice], T], size: int, chunk: int = CHUNK) -> list[T]:
@@ -80,17 +90,67 @@ def regrade(values: np.ndarray, nside: int) -> np.ndarray:
     size = 12 * nside**2
     if values.size == size:
         return values
+    if not (can_nest(nside) and can_nest(nside_of(values.size))):
+        return _resampled(values, nside)
     nested = to_nested(values)
     if values.size > size:
         return to_ring(nested.reshape(size, -1).mean(axis=1, dtype=np.float32))
     return to_ring(nested.repeat(size // values.size))
 
 
+def _resampled(values: np.ndarray, nside: int) -> np.ndarray:
+    """Between grids that do not nest, a pixel belongs to the one that holds its centre."""
+    own, size = nside_of(values.size), 12 * nside**2
+    result = values[holding(np.arange(size), nside, own)]
+    if own > nside:
+        parents = holding(np.arange(values.size), own, nside)
+        counts = np.bincount(parents, minlength=size)
+        np.divide(np.bincount(parents, values, size), counts, out=result, where=counts > 0)
+    return result
+
+
+def holding(pixels: np.ndarray, nside: int, other: int) -> np.ndarray:
+    """The pixels of the `other` nside that hold the centres of these."""
+    source, target = Healpix_Base(nside, "RING"), Healpix_Base(other, "RING")
+    found = np.empty(pixels.size, int)
+
+    def fill(part: slice) -> None:
+        found[part] = target.ang2pix(source.pix2ang(pixels[part]))
+
+    in_chunks(fill, pixels.size)
+    return found
+
+
+def neighbours(nside: int, pixels: np.ndarray) -> np.ndarray:
+    """``[pixel, 8]``. A pixel that has only seven is its own eighth."""
+    if not pixels.size:
+        return np.empty((0, 8), int)
+    around = Healpix_Base(nside, "RING").neighbors(pixels)
+    return np.where(around < 0, pixels[:, None], around)
+
+
+def amid(marked: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """Whether all the neighbours of each of the `pixels` are `marked`."""
+    nside, found = nside_of(marked.size), np.empty(pixels.size, bool)
+
+    def fill(part: slice) -> None:
+        found[part] = marked[neighbours(nside, pixels[part])].all(axis=1)
+
+    in_chunks(fill, pixels.size)
+    return found
+
+
 def sampled(values: np.ndarray) -> np.ndarray:
     """A map at 200,000 even points, which are the same for every nside."""
+    return values[_even_pixels(nside_of(values.size))]
+
+
+@lru_cache(maxsize=4)
+def _even_pixels(nside: int) -> np.ndarray:
     index = np.arange(200_000) + 0.5
-    places = np.column_stack([np.arccos(1 - 2 * index / index.size), index * np.pi * (1 + 5**0.5)])
-    return values[Healpix_Base(nside_of(values.size), "RING").ang2pix(places)]
+    longitude = 2 * np.pi * np.modf(index * (1 + 5**0.5) / 2)[0]
+    places = np.column_stack([np.arccos(1 - 2 * index / index.size), longitude])
+    return Healpix_Base(nside, "RING").ang2pix(places)
 
 
 def directions(nside: int) -> np.ndarray:

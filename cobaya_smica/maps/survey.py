@@ -17,6 +17,8 @@ from .healpix_file import MapFile, frame_name
 from .map_channel import MapChannel
 from .masked_sky import MaskedSky, spread
 from .masks import Mask, MaskLike, factors, mask_paths
+from .missing import blanks_as_nan
+from .single_map import FileMap
 
 
 class Group(NamedTuple):
@@ -76,10 +78,10 @@ class Survey:
             for split, source in enumerate(channel.sources):
                 for stokes in self.stokes:
                     channel.factor(split, stokes)
-                if isinstance(source, MapFile):
-                    if (key := (source.path.resolve(), *channel.columns)) in seen:
+                if isinstance(source, FileMap):
+                    if (key := (source.file.path.resolve(), *channel.columns)) in seen:
                         raise InputError(
-                            f"{source.path}: it is given twice, the first time for channel "
+                            f"{source.label}: it is given twice, the first time for channel "
                             f"{seen[key]}. In `maps`, give each split its own file."
                         )
                     seen[key] = channel.name
@@ -112,14 +114,15 @@ class Survey:
         parts = (part for group in self.groups for part in factors(group.mask))
         return list(dict.fromkeys(part for part in parts if isinstance(part, Mask)))
 
+    def _files(self) -> list[MapFile]:
+        return [s.file for c in self.channels for s in c.sources if isinstance(s, FileMap)]
+
     def _headers(self) -> list[MapFile]:
-        maps = [s for c in self.channels for s in c.sources if isinstance(s, MapFile)]
-        return maps + [file for mask in self._masks() for file in mask.headers()]
+        return self._files() + [file for mask in self._masks() for file in mask.headers()]
 
     def paths(self) -> list[Path]:
         """The files of the maps and the masks."""
-        maps = [s.path for c in self.channels for s in c.sources if isinstance(s, MapFile)]
-        return maps + mask_paths(self._masks())
+        return [file.path for file in self._files()] + mask_paths(self._masks())
 
     def transfer(self, index: int, lmax: int, reach: int, spin: int) -> np.ndarray:
         """A channel's beam times its pixel window below `reach`, for an analysis below `lmax`."""
@@ -139,7 +142,7 @@ class Survey:
         """One masked map in µK: ``[field, coefficient]`` of T or of E and B; and some pixels."""
         channel, stokes = self.channels[index], "QU" if spin else "I"
         maps, scales = (
-            [channel.read(split, s) for s in stokes],
+            [blanks_as_nan(channel.read(split, s)) for s in stokes],
             [channel.factor(split, s) for s in stokes],
         )
         dipole, sample = sky.dipole(maps[0])
