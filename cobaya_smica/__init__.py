@@ -8,6 +8,7 @@ __version__ = "0.2.0"
 # Names are imported on first use, so that cobaya-run loads no plotting or map library.
 _MODULES = {
     "campaign.runner": ("run_campaign",),
+    "data.bandpass_table": ("read_bandpass",),
     "data.bandpowers": ("BandPowers",),
     "data.beams": ("Beam",),
     "data.bins": ("Bins",),

@@ -1,6 +1,7 @@
 """Analysis files and their stages."""
 
 import os
+import re
 import shutil
 from itertools import combinations_with_replacement
 
@@ -84,8 +85,11 @@ def test_tables_lose_their_beams_and_names_stay_as_typed(tables, tmp_path):
         ("beam.txt", "bean.txt", r"bean\.txt: no such file"),
         ("[a, b]", "[a, c]", r"cl_0100ax0100c\.txt: no such file"),
         ("[a, b]", "[a, a]", "one file for several spectra"),
-        ("nside: 512", "quantity: dl", "C_l given as D_l"),
-        ("nside: 512", "unit: K2", "wrong unit"),
+        ("nside: 512", "nside: none\n    quantity: dl", "C_l given as D_l"),
+        ("nside: 512", "nside: none\n    unit: K2", "wrong unit"),
+        ("    nside: 512\n", "", "whether the pixel window.*`nside: none`"),
+        ("fwhm: 10", "fwhm: 0.1667", "channel 0100: .*degrees or radians"),
+        ("fwhm: 10", "fwhm: wide", "not an angle"),
         ("bins:", "model: {components: [cbm]}\nbins:", "Did you mean 'cmb'"),
         ("bins:", "model: {components: [{type: foreground, dimensoin: 2}]}\nbins:", "'dimension'"),
         ("bins:", "model: {fixed: {cal_218: 1}}\nbins:", "Did you mean 'cal_217'"),
@@ -95,6 +99,36 @@ def test_bad_files_are_named_and_write_no_result(tables, tmp_path, old, new, mes
     with pytest.raises(smica.InputError, match=r"(?s)a\.yaml: .*" + message):
         analyse(tmp_path, TABLES.replace(old, new), "fit", data_dir=tables[0])
     assert not (tmp_path / "out/bandpowers.fits").exists()
+
+
+@pytest.mark.parametrize("word", ["none", "false", "null"])
+def test_tables_must_say_what_is_left_in_them(tables, tmp_path, word):
+    bare = re.sub(r", (fwhm|beam): [\w.]+", "", TABLES).replace("512", word)
+    with pytest.raises(smica.InputError, match=r"whether the beams.*`beams: none`"):
+        analyse(tmp_path, bare, data_dir=tables[0])
+    text = bare.replace("    nside", f"    beams: {word}\n    nside")
+    zeros = bare.replace("fsky: 1", "fsky: 1, fwhm: 0")
+    beam = gaussian_beam(10, 700)[690] * pixel_window(512, 700)[690]
+    for stated in (text, zeros):
+        (tmp_path / "a.yaml").write_text(stated)
+        dl = Analysis(tmp_path / "a.yaml", tmp_path, data_dir=tables[0]).spectra().dl
+        assert dl[-1, 0, 1] == pytest.approx(tables[1].dl[-1, 0, 1] * beam**2, rel=0.01)
+
+
+def test_a_bandpass_of_no_stated_convention_is_reported(tables, tmp_path):
+    np.savetxt(band := tmp_path / "band.txt", np.c_[180:251, np.ones(71)])
+    text = TABLES.replace("fwhm: 5", f"fwhm: 300 arcsec, bandpass: {band}")
+    assert "217 state no convention" in analyse(tmp_path, text, data_dir=tables[0])
+    text = text.replace(str(band), f"{{file: {band}, response: rayleigh_jeans}}")
+    assert "convention" not in analyse(tmp_path, text, data_dir=tables[0])
+    spectra = smica.Spectra.load(tmp_path / "out/spectra.fits")
+    assert spectra.dl == pytest.approx(tables[1].dl)
+    assert spectra.channels[2].bandpass.transmission[-1] == pytest.approx((180 / 250) ** 2)
+
+
+def test_a_foreign_sacc_file_needs_channels(tmp_path):
+    with pytest.raises(smica.InputError, match=r"`data.channels` is missing.*`tracers`"):
+        analyse(tmp_path, "data: {sacc: {file: 'example:planck_sim', quantity: dl}}")
 
 
 def test_changed_data_are_read_again(tables, tmp_path):

@@ -1,10 +1,15 @@
+import healpy as hp
 import numpy as np
 import pytest
+from astropy import units
 from astropy.io import fits
+from astropy.table import Table
+from hypothesis import given
+from hypothesis import strategies as st
 
-from cobaya_smica import Bandpass, Channel, InputError
+from cobaya_smica import Bandpass, Beam, Channel, InputError
 from cobaya_smica.data import emission
-from cobaya_smica.data.beams import gaussian_beam, pixel_window, read_beam
+from cobaya_smica.data.beams import gaussian_beam, map_beam, pixel_window, read_beam
 
 BEAM = 1.02 * gaussian_beam(30, 400)  # not 1 at l = 0, as for ACT and SPT
 
@@ -62,6 +67,117 @@ def test_fits_beams(tmp_path):
     )
     with pytest.raises(InputError, match="Set `extension`"):
         read_beam(tmp_path / "rimo.fits", 0, 400)
+
+
+ELL, POL = np.arange(400), gaussian_beam(40, 400)
+
+
+@pytest.mark.parametrize("suffix", ["txt", "fits"])
+@pytest.mark.parametrize(
+    ("columns", "field", "options"),
+    [
+        ({"ELL": ELL, "B_L": BEAM}, "T", {}),
+        ({"ell": ELL[2:], "B": BEAM[2:]}, "T", {}),
+        ({"ell": ELL, "err": POL, "B_T": BEAM}, "T", {}),
+        ({"B_l": BEAM}, "T", {}),
+        ({"l": ELL, "B_l^2": BEAM**2}, "T", {}),
+        ({"l": ELL, "W_l": BEAM**2, "B_l": BEAM}, "T", {}),
+        ({"l": ELL, "bl2": BEAM**2}, "T", {"squared": True}),
+        ({"l": ELL, "T": POL, "E": BEAM, "B": POL}, "E", {}),
+        ({"l": ELL, "bl_T": POL, "bl_E": POL, "bl_B": BEAM}, "B", {}),
+        ({"l": ELL, "beam_pol": BEAM, "beam_T": POL}, "B", {}),
+        ({"l": ELL, "beam": POL, "beam_pol": BEAM}, "E", {}),
+        ({"TEMPERATURE": POL, "POLARIZATION": BEAM}, "E", {}),
+        ({"TEMPERATURE": BEAM}, "E", {}),
+        ({"l": ELL, "T": BEAM**2 / POL, "E": POL}, "TE", {}),
+        ({"l": ELL, "TT": POL, "TE": POL, "ET": BEAM, "EE": POL}, "ET", {}),
+        ({"l": ELL, "f090": POL, "f150": BEAM}, "T", {"column": "f150"}),
+        ({"l": ELL, "f090": POL, "f150": BEAM}, "T", {"column": 3}),
+    ],
+)
+def test_a_beam_is_chosen_by_name_and_field(tmp_path, suffix, columns, field, options):
+    path = tmp_path / f"b.{suffix}"
+    Table(columns).write(path, format="fits" if suffix == "fits" else "ascii.commented_header")
+    assert read_beam(path, 2, 400, field=field, **options)[2:] == pytest.approx(BEAM[2:])
+
+
+@pytest.mark.parametrize(
+    ("header", "columns", "message"),
+    [
+        ("l bl2", [ELL, BEAM], "squared: true"),
+        ("l window", [ELL, BEAM], "squared: true"),
+        ("The squared beam at 143 GHz", [ELL, BEAM], "squared: true"),
+        ("l f090 f150", [ELL, POL, BEAM], "'l', 'f090', 'f150'.*`column`"),
+        ("l 100 143", [ELL, POL, BEAM], "'l', '100', '143'.*`column`"),
+        ("", [ELL, POL, BEAM], "no names.*`column`"),
+        ("l E B", [ELL, POL, BEAM], "beam of T"),
+        ("", [ELL + 1, ELL, BEAM], "multipoles"),
+        ("", [ELL], "rises with l"),
+        ("", [ELL, 1 / BEAM], "rises with l"),
+        ("", [ELL, 0.01 * BEAM], "far from 1"),
+        ("l B_l", [ELL, 100 * BEAM], "far from 1"),
+        ("B_l", [BEAM[2:]], "start at l = 2"),
+    ],
+)
+def test_what_may_not_be_the_beam_is_refused(tmp_path, header, columns, message):
+    np.savetxt(tmp_path / "b.txt", np.transpose(columns), header=header)
+    with pytest.raises(InputError, match=message):
+        read_beam(tmp_path / "b.txt", 2, 300)
+
+
+def test_plancks_windows_are_the_diagonal_of_their_extension(tmp_path):
+    def hdu(name, window):
+        leaks = {f"{name}_2_{other}": [1e-4 * BEAM] for other in ("TT", "EE", "TE")}
+        return fits.BinTableHDU(Table(leaks | {f"{name}_2_{name}": [window]}), name=name)
+
+    windows = {"TT": BEAM**2, "EE": POL**2, "TE": 0.9 * BEAM * POL}
+    path = tmp_path / "Wl.fits"
+    fits.HDUList([fits.PrimaryHDU(), *map(hdu, windows, windows.values())]).writeto(path)
+    for name, window in windows.items():
+        assert read_beam(path, 0, 400, field=name, squared=True) ** 2 == pytest.approx(window)
+    for beam in (Beam(path, squared=True), Beam(path, squared=True, extension="EE")):
+        assert map_beam(beam, None, 256, 400, 400, 2)[2:] == pytest.approx(POL[2:])
+
+
+@pytest.mark.parametrize("spin", [0, 2])
+def test_arrays_of_beams(spin):
+    four = hp.gauss_beam(np.radians(3), 99, pol=True)
+    right = four[:, spin // 2]
+    for array in (four, four.T, list(right), right[:, None], np.c_[:100, right][2:]):
+        assert map_beam(array, None, 64, 100, 100, spin)[2:] == pytest.approx(right[2:])
+    with pytest.raises(InputError, match="shape"):
+        map_beam(np.ones((100, 100)), None, 64, 100, 100, spin)
+
+
+@given(fwhm=st.floats(1, 120), first=st.integers(0, 2), kind=st.sampled_from(["f4", "f8"]))
+def test_an_array_that_does_not_start_at_zero_is_revealed(fwhm, first, kind):
+    beam = gaussian_beam(fwhm, 3000)[first:].astype(kind)
+    if first:
+        with pytest.raises(InputError, match=f"start at l = {first}"):
+            map_beam(beam, None, 64, 100, 100, 0)
+    else:
+        assert map_beam(beam, None, 64, 100, 100, 0)[2:] == pytest.approx(beam[2:100])
+
+
+def test_real_beams_seem_to_start_at_zero(real_data):
+    beams = [np.loadtxt(file)[:, 1] for file in real_data.glob("planck_pr3/beam*")]
+    for beam in [*beams, pixel_window(32, 129)]:
+        assert map_beam(beam, None, 64, 100, 100, 0)[2:] == pytest.approx(beam[2:100])
+
+
+def test_a_width_is_in_arcmin_unless_it_says_otherwise():
+    def beam(fwhm, nside=128):
+        return map_beam(None, fwhm, nside, 200, 200, 0)[2:]
+
+    for fwhm in (60, 1 * units.deg, np.radians(1) * units.rad, "1 deg", "3600 arcsec", "60'"):
+        assert beam(fwhm) == pytest.approx(gaussian_beam(60, 200)[2:])
+    assert beam(0) == pytest.approx(1)
+    assert beam("1 arcmin") == pytest.approx(gaussian_beam(1, 200)[2:])
+    for fwhm, nside in ((np.radians(1), 128), (1, 128), (10 / 60, 2048)):
+        with pytest.raises(InputError, match="degrees or radians"):
+            beam(fwhm, nside)
+    with pytest.raises(InputError, match="not an angle"):
+        beam(3 * units.K)
 
 
 @pytest.mark.parametrize(

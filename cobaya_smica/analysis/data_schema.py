@@ -1,16 +1,33 @@
 """The `data` and `bins` blocks of an analysis file."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from ..data.bins import Bins
+from ..data.channel import Response
 from ..data.errors import InputError
+from ..data.units import angle_in, is_plain_number, unit_factor
 from ..data.yaml_file import Names, Section
 from .map_schema import ChannelMapKeys, MapKeys, MaskBlock
 
 Quantity = Literal["cl", "dl"]
-Unit = Literal["uK2", "mK2", "K2"]
+
+
+def _spectrum_unit(unit: str) -> str:
+    unit_factor(unit)
+    return unit
+
+
+def _width(fwhm: float | str) -> float | str:
+    """A number of arcmin. Text with a unit stays text, which marks the unit as stated."""
+    if not angle_in("arcmin", fwhm) >= 0:
+        raise ValueError("give the beam's width, or 0 for no beam.")
+    return float(fwhm) if is_plain_number(fwhm) else fwhm
+
+
+Unit = Annotated[str, AfterValidator(_spectrum_unit)]
+Width = Annotated[float | str, AfterValidator(_width)]
 
 
 class Range(Section):
@@ -44,6 +61,14 @@ class FileSection(Section):
 class BeamFile(FileSection):
     squared: bool | None = None
     extension: str | None = None
+    column: str | None = None
+
+
+class BandpassFile(FileSection):
+    extension: str | None = None
+    column: str | None = None
+    unit: str | None = None
+    response: Response | None = None
 
 
 class ChannelSection(Range, ChannelMapKeys):
@@ -51,9 +76,9 @@ class ChannelSection(Range, ChannelMapKeys):
     frequency: float | None = None
     fsky: float | None = None
     fsky_pol: float | None = None
-    bandpass: str | None = None
+    bandpass: BandpassFile | None = None
     beam: BeamFile | None = None
-    fwhm: float | None = Field(None, ge=0)
+    fwhm: Width | None = None
     tracers: list[str] | None = None
     tracers_pol: list[str] | None = None
     maps: Names = []
@@ -73,11 +98,17 @@ class PairSection(Range):
 class Tables(Section):
     spectra: str
     splits: list[str] = Field([""], min_length=1)
-    column: str = "TT"
-    quantity: Quantity = "cl"
-    unit: Unit = "uK2"
+    column: str | None = None
+    extension: str | None = None
+    quantity: Quantity | None = None
+    unit: Unit | None = None
     beams: BeamFile | None = None
-    nside: int | None = None
+    nside: int | None = Field(None, ge=1)
+
+    @field_validator("beams", "nside", mode="before")
+    @classmethod
+    def _none(cls, value: Any) -> Any:
+        return None if str(value).lower() in ("none", "false", "no") else value
 
 
 class Sacc(FileSection):
@@ -130,4 +161,25 @@ class Data(MapKeys):
         misplaced = given & {*MapKeys.model_fields, *ChannelMapKeys.model_fields}
         if misplaced and not self.has_maps:
             raise ValueError(f"`{min(misplaced)}` applies only to `maps`. Remove it.")
+        return self
+
+    @model_validator(mode="after")
+    def _transfer_is_stated(self) -> Self:
+        """A beam or a pixel window that is left in gives a good chi² and a wrong cosmology."""
+        if not self.tables:
+            return self
+        stated = [bool(c.beam or c.beam_pol) or c.fwhm is not None for c in self.channels]
+        remedies = []
+        if "beams" not in self.tables.model_fields_set and not any(stated):
+            remedies.append(
+                "whether the beams are still in the spectra: give `beams`, or each channel's "
+                "`beam` or `fwhm`, or `beams: none` if they have been removed"
+            )
+        if "nside" not in self.tables.model_fields_set:
+            remedies.append(
+                "whether the pixel window is still in the spectra: give the maps' `nside`, or "
+                "`nside: none` if it has been removed"
+            )
+        if remedies:
+            raise ValueError(f"`tables` must say {'; and '.join(remedies)}.")
         return self

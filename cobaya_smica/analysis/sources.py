@@ -1,22 +1,22 @@
 """From an analysis file's `data` and `bins` to spectra."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..data.beams import gaussian_beam, read_beam
+from ..data.bandpass_table import read_stated_bandpass, response_matters
+from ..data.beams import checked_fwhm, gaussian_beam, read_beam
 from ..data.channel import Bandpass, Channel
-from ..data.cl_tables import pair_file, read_cl_tables, spectrum_files
+from ..data.cl_tables import ordered_file, pair_file, read_cl_tables, spectrum_files
 from ..data.errors import InputError, blame
 from ..data.files import locate
 from ..data.layout import PairRanges, parse_fields, presence
 from ..data.progress import Reporter
 from ..data.spectra import Spectra
-from ..data.tables import read_table
 from .data_schema import BeamFile, BinsSection, ChannelSection, Data, Sacc, Tables
 
 if TYPE_CHECKING:
@@ -34,6 +34,9 @@ class Source:
 
     def __post_init__(self) -> None:
         foreign = bool(self.data.sacc and self.data.sacc.quantity)
+        if not self.data.channels and (foreign or self.data.tables):
+            keys = "`name`, `frequency` and `fsky`" + (" and its `tracers`" if foreign else "")
+            raise InputError(f"`data.channels` is missing. List each channel, with its {keys}.")
         for channel in self.data.channels:
             with blame(f"channel {channel.name}"):
                 has_beam = channel.beam or channel.beam_pol or channel.fwhm
@@ -57,10 +60,11 @@ class Source:
     def files(self) -> list[Path]:
         """Every file that `load` reads."""
         sections = self.data.channels
-        beams = [beam.file for c in sections for beam in (c.beam, c.beam_pol) if beam]
-        files = [
-            locate(self._path(name)) for name in [*(c.bandpass for c in sections), *beams] if name
+        named = [
+            *(c.bandpass for c in sections),
+            *(b for c in sections for b in (c.beam, c.beam_pol)),
         ]
+        files = [locate(self._path(table.file)) for table in named if table]
         if self.data.has_maps:
             files += self.survey.paths()
         if self.data.simulation:
@@ -93,6 +97,11 @@ class Source:
         return parse_fields(self.data.fields)
 
     def load(self, reporter: Reporter) -> "tuple[Spectra, Truth | None]":
+        spectra, truth = self._load(reporter)
+        self._note_bandpasses(reporter)
+        return spectra, truth
+
+    def _load(self, reporter: Reporter) -> "tuple[Spectra, Truth | None]":
         if self.data.has_maps:
             from ..maps.spectra import map_spectra
 
@@ -111,12 +120,32 @@ class Source:
     def _pairs(self) -> PairRanges:
         return {pair.channels: (pair.lmin, pair.lmax) for pair in self.data.pairs}
 
+    @cached_property
+    def _bandpasses(self) -> dict[str, tuple[Bandpass, bool]]:
+        """By channel: its bandpass, and whether its convention was stated."""
+        return {
+            c.name: read_stated_bandpass(
+                self._path(c.bandpass.file), c.frequency, **c.bandpass.model_dump(exclude={"file"})
+            )
+            for c in self.data.channels
+            if c.bandpass
+        }
+
     def _bandpass(self, section: ChannelSection) -> Bandpass | None:
-        if not section.bandpass:
-            return None
-        with blame(path := self._path(section.bandpass)):
-            return Bandpass(
-                *read_table(path).pair(("frequency", "GHz", "nu", "freq"), ("transmission",))
+        return self._bandpasses[section.name][0] if section.bandpass else None
+
+    def _note_bandpasses(self, reporter: Reporter) -> None:
+        shifts = {
+            name: shift
+            for name, (band, stated) in self._bandpasses.items()
+            if not stated and (shift := response_matters(band)) > 1e-3
+        }
+        if shifts:
+            reporter.warn(
+                f"the bandpasses of {', '.join(shifts)} state no convention, and are taken as the "
+                "response per unit intensity. Per Rayleigh-Jeans temperature, the foregrounds' "
+                f"SEDs would differ by up to {max(shifts.values()):.1%}. Say which with "
+                "`bandpass: {file: ..., response: intensity}` or `rayleigh_jeans`."
             )
 
     def _channel(self, section: ChannelSection, known: Channel | None = None) -> Channel:
@@ -136,32 +165,38 @@ class Source:
         return pair_file(self._path(beams.file), {"channel": first.name}, {"channel": second.name})
 
     def _read_tables(self, tables: Tables) -> Spectra:
-        sections = self.data.channels
-        own = [bool(section.beam or section.fwhm) for section in sections]
-        if any(own) and not all(own):
-            raise InputError(
-                f"channel {sections[own.index(False)].name}: give its `beam` or `fwhm`."
-            )
+        sections, bins = self.data.channels, self.bins.build()
 
-        def beam(file: Path, options: BeamFile, lmin: int, lmax: int) -> np.ndarray:
-            return read_beam(file, lmin, lmax, squared=options.squared, extension=options.extension)
+        @cache
+        def from_file(file: Path, beam: BeamFile, field: str, lmin: int, lmax: int) -> np.ndarray:
+            return read_beam(file, lmin, lmax, field=field, **beam.model_dump(exclude={"file"}))
+
+        def own_beam(section: ChannelSection, field: str, lmin: int, lmax: int) -> np.ndarray:
+            if beam := (field != "T" and section.beam_pol) or section.beam:
+                return from_file(self._path(beam.file), beam, field, lmin, lmax)
+            with blame(f"channel {section.name}"):
+                if section.fwhm is None:
+                    raise InputError("give its `beam` or `fwhm` (0 for none).")
+                fwhm = checked_fwhm(section.fwhm, tables.nside or bins.lmax[-1] / 2)
+            return gaussian_beam(fwhm, lmax, 2 * (field != "T"))
 
         def transfer(name: str, a: int, b: int, lmin: int, lmax: int) -> np.ndarray:
-            pair = sections[a], sections[b]
+            first, second = sections[a], sections[b]
             if tables.beams:
-                return beam(self._pair_beam(tables.beams, *pair), tables.beams, lmin, lmax) ** 2
-            first, second = (
-                beam(self._path(file.file), file, lmin, lmax)
-                if (file := (field != "T" and c.beam_pol) or c.beam)
-                else gaussian_beam(c.fwhm or 0, lmax, 2 * (field != "T"))
-                for c, field in zip(pair, name, strict=True)
-            )
-            return first * second
+                file = self._pair_beam(tables.beams, first, second)
+                names = {"channel": first.name}, {"channel": second.name}
+                turned = file != ordered_file(self._path(tables.beams.file), *names)
+                return (
+                    from_file(file, tables.beams, name[::-1] if turned else name, lmin, lmax) ** 2
+                )
+            if not any(c.beam or c.beam_pol or c.fwhm is not None for c in sections):
+                return np.ones(lmax)
+            return own_beam(first, name[0], lmin, lmax) * own_beam(second, name[1], lmin, lmax)
 
         return read_cl_tables(
             self._path(tables.spectra),
             channels=[self._channel(section) for section in sections],
-            bins=self.bins.build(),
+            bins=bins,
             transfer={x + y: partial(transfer, x + y) for x in self.fields for y in self.fields},
             fields=self.fields,
             pairs=self._pairs,

@@ -2,31 +2,54 @@
 
 from dataclasses import dataclass
 from functools import cache
+from os import PathLike as OsPath
+from typing import Any
 
 import numpy as np
 
-from .errors import InputError, blame, suggest
-from .files import PathLike, is_fits, locate
-from .tables import ELL_NAMES, by_multipole, name_key, read_table
+from .errors import InputError, blame
+from .files import PathLike
+from .units import angle_in, is_plain_number
 
-_BEAM_NAMES = ("B_l", "B_ell", "beam", "W_l", "W_ell", "TT", "T", "TT_2_TT", "temperature")
-_OFTEN_SQUARED = ("wl", "well", "tt2tt")
 _FAINTEST_BEAM = 1e-3
+_PIXEL_ARCMIN = 3518.0  # the side of a pixel at nside 1
+_SHARPEST_ARCMIN = 0.5
 
 
 @dataclass(frozen=True)
 class Beam:
-    """A file of B_l or, if `squared`, of B_l². `extension` names a FITS extension."""
+    """A file of B_l or, if `squared`, of B_l².
+
+    `extension` is a FITS extension. `column` is a column's name, or its number from 1; by default
+    it is that of the field.
+    """
 
     file: PathLike
     squared: bool | None = None
-    extension: str | None = None
+    extension: str | int | None = None
+    column: str | int | None = None
 
 
-def gaussian_beam(fwhm: float, lmax: int, spin: int = 0) -> np.ndarray:
-    """B_l below `lmax`, for a full width at half maximum in arcmin."""
-    ell = np.arange(lmax)
-    return np.exp((spin**2 - ell * (ell + 1)) * np.radians(fwhm / 60) ** 2 / (16 * np.log(2)))
+def gaussian_beam(fwhm: Any, lmax: int, spin: int = 0) -> np.ndarray:
+    """B_l below `lmax`, for a full width at half maximum in arcmin, or with a unit."""
+    ell, width = np.arange(lmax), np.radians(angle_in("arcmin", fwhm) / 60)
+    return np.exp((spin**2 - ell * (ell + 1)) * width**2 / (16 * np.log(2)))
+
+
+def checked_fwhm(fwhm: Any, nside: float) -> float:
+    """A beam's width in arcmin. A bare number that looks like degrees or radians is refused."""
+    with blame("`fwhm`"):
+        arcmin = angle_in("arcmin", fwhm)
+    if not 0 <= arcmin < np.inf:
+        raise InputError(f"`fwhm` is {fwhm}. Give the beam's width in arcmin, or 0 for no beam.")
+    # A beam is mostly one to four pixels wide, and its width in degrees is 60 times less.
+    if is_plain_number(fwhm) and 0 < arcmin < max(_PIXEL_ARCMIN / nside / 15, _SHARPEST_ARCMIN):
+        raise InputError(
+            f"`fwhm` is {arcmin:g} arcmin, far below what these data resolve, so it may be in "
+            f"degrees or radians. Give it in arcmin, or with its unit ('{arcmin:g} deg', or "
+            f"'{arcmin:g} arcmin' if that is right), or 0 for no beam."
+        )
+    return arcmin
 
 
 def read_beam(
@@ -35,52 +58,48 @@ def read_beam(
     lmax: int,
     *,
     reach: int = 0,
+    field: str = "T",
     squared: bool | None = None,
-    extension: str | None = None,
+    extension: str | int | None = None,
+    column: str | int | None = None,
 ) -> np.ndarray:
-    """B_l from l = 0 to below `lmax`, from text or FITS. It is never renormalised.
+    """B_l from l = 0 to below `lmax`, from a table. It is never renormalised.
 
-    `squared` says whether the file holds W_l = B_l², and is needed if its header suggests so.
-    `extension` names a FITS extension. It goes on to below `reach`, with NaN past the file's end.
+    Parameters
+    ----------
+    reach
+        The result goes on to below this, with NaN past the file's end.
+    field
+        T, E or B; or a spectrum such as TE, for the root of its window W_l.
+    squared, extension, column
+        As in `Beam`.
     """
+    from .beam_table import beam_of_file  # astropy.table is slow to import
+
     with blame(path):
-        if is_fits(path):
-            name, values = _fits_beam(path, extension)
-            ell = np.arange(values.size)
-        else:
-            ell, values = (table := read_table(path)).pair(ELL_NAMES, _BEAM_NAMES)
-            name = "" if (index := table.find(_BEAM_NAMES)) is None else table.names[index]
-        if squared is None and name_key(name) in _OFTEN_SQUARED:
-            raise InputError(
-                f"its column '{name}' may hold B_l². Give the beam as {{file: ..., squared: true}} "
-                "if it does, and with `squared: false` if it holds B_l."
-            )
-        beam = by_multipole(ell, values, lmin, lmax, reach)
-        if np.any(beam[lmin:lmax] <= 0):
-            limit = lmin + np.argmax(beam[lmin:lmax] <= 0)
-            raise InputError(f"the beam is not positive at l = {limit}. Lower `lmax` to {limit}.")
-        return np.sqrt(np.abs(beam)) if squared else beam
+        return beam_of_file(path, field, squared, extension, column, (lmin, lmax, reach))
 
 
 def map_beam(
     beam: Beam | PathLike | np.ndarray | None,
-    fwhm: float | None,
+    fwhm: Any,
     nside: int,
     lmax: int,
     reach: int,
     spin: int,
 ) -> np.ndarray:
     """A map's B_l below `reach`. It must be known below `lmax`, and is continued if it ends."""
+    field = "E" if spin else "T"
     if beam is None:
-        values = gaussian_beam(fwhm or 0.0, reach, spin)
-    elif isinstance(beam, np.ndarray):
-        values = beam[:reach].astype(float)
-        if values.size < lmax or not np.all(values[2:lmax] > 0):
-            raise InputError(f"its beam must be positive up to l = {lmax - 1}. Lower `lmax`.")
+        values = gaussian_beam(checked_fwhm(0 if fwhm is None else fwhm, nside), reach, spin)
+    elif isinstance(beam, Beam | str | OsPath):
+        options = dict(vars(beam if isinstance(beam, Beam) else Beam(beam)))
+        values = read_beam(options.pop("file"), 2, lmax, reach=reach, field=field, **options)
     else:
-        beam = beam if isinstance(beam, Beam) else Beam(beam)
-        options: dict = {"squared": beam.squared, "extension": beam.extension}
-        values = read_beam(beam.file, 2, lmax, reach=reach, **options)
+        from .beam_table import beam_of_array
+
+        with blame("`beam`"):
+            values = beam_of_array(beam, field, (2, lmax, reach))
     if (faint := values[2:lmax] < _FAINTEST_BEAM * values[2:lmax].max()).any():
         raise InputError(
             f"its beam is below {_FAINTEST_BEAM:g} from l = {faint.argmax() + 2}. Set this "
@@ -90,24 +109,6 @@ def map_beam(
     slope = min(values[known - 1] / values[known - 2], 1.0)
     beyond = values[known - 1] * slope ** np.arange(1, reach - known + 1)
     return np.concatenate([[values[2]] * 2, values[2:known], np.maximum(beyond, 1e-30)])
-
-
-def _fits_beam(path: PathLike, extension: str | None) -> tuple[str, np.ndarray]:
-    from astropy.io import fits
-
-    file = locate(path)
-    try:
-        with fits.open(file) as hdus:
-            tables = [h for h in hdus if isinstance(h, fits.BinTableHDU | fits.TableHDU)]
-            names = [table.name for table in tables]
-            if extension is not None and extension.upper() not in names:
-                raise InputError(f"it has no extension '{extension}'. {suggest(extension, names)}")
-            if extension is None and sum(name.startswith("BEAMWF") for name in names) > 1:
-                raise InputError(f"it holds several beams. Set `extension`. {suggest('', names)}")
-            table = tables[names.index(extension.upper()) if extension else 0]
-            return table.columns[0].name, np.array(table.data.field(0), dtype=float).ravel()
-    except (OSError, IndexError, TypeError) as error:
-        raise InputError(f"this is not a whole FITS table ({error}). Copy it again.") from None
 
 
 def pixel_window(nside: int, lmax: int, spin: int = 0) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Spectra from text tables, one for each pair of maps."""
+"""Spectra from tables, one for each pair of maps."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations_with_replacement, product
@@ -13,14 +13,15 @@ from .errors import InputError, blame
 from .files import PathLike
 from .layout import PairRanges, check_layout, parse_fields, presence, with_autos
 from .spectra import Spectra
-from .tables import ELL_NAMES, by_multipole, read_table
-from .units import unit_factor
+from .spectrum_table import read_spectrum, sibling
+from .tables import by_multipole, read_table
 
 Transfer = Callable[[int, int, int, int], np.ndarray]
 """Given channels a <= b, lmin and lmax: the beam W_l of their spectrum, from l = 0."""
 
 
-def _ordered_file(pattern: PathLike, first: Mapping[str, str], second: Mapping[str, str]) -> Path:
+def ordered_file(pattern: PathLike, first: Mapping[str, str], second: Mapping[str, str]) -> Path:
+    """The path that `pattern` gives to a pair in this order."""
     text = str(pattern)
     for number, names in enumerate((first, second), 1):
         for key, name in names.items():
@@ -33,7 +34,7 @@ def pair_file(pattern: PathLike, first: Mapping[str, str], second: Mapping[str, 
 
     In the pattern, each key of `first` stands as ``{key1}`` and each of `second` as ``{key2}``.
     """
-    paths = _ordered_file(pattern, first, second), _ordered_file(pattern, second, first)
+    paths = ordered_file(pattern, first, second), ordered_file(pattern, second, first)
     for path in paths:
         if path.is_file():
             return path
@@ -49,7 +50,7 @@ def spectrum_files(
     files = {}
     for i, j in combinations_with_replacement(range(len(maps)), 2):
         file = pair_file(pattern, maps[i], maps[j])
-        files[(i, j) if file == _ordered_file(pattern, maps[i], maps[j]) else (j, i)] = file
+        files[(i, j) if file == ordered_file(pattern, maps[i], maps[j]) else (j, i)] = file
     if len(set(files.values())) < len(files):
         raise InputError(
             f"{pattern}: this gives one file for several spectra. The pattern needs {{channel1}} "
@@ -65,9 +66,10 @@ def read_cl_tables(
     bins: Bins,
     splits: Sequence[str] = ("",),
     fields: Sequence[str] = "T",
-    column: str = "TT",
-    quantity: str = "cl",
-    unit: str = "uK2",
+    column: str | int | None = None,
+    quantity: str | None = None,
+    unit: str | None = None,
+    extension: str | int | None = None,
     transfer: Transfer | Mapping[str, Transfer] | None = None,
     nside: int | None = None,
     pairs: PairRanges | None = None,
@@ -79,8 +81,12 @@ def read_cl_tables(
     pattern
         The path of a table, with ``{channel1}``, ``{split1}``, ``{channel2}``, ``{split2}``.
     fields, column
-        Columns are named TE, ET, EE and so on, with the first letter for the file's first map.
-        `column` is the name of TT.
+        Columns are named TT, TE, Cl_ET and so on, with the first letter for the file's first map.
+        `column` is the name of TT, or of the one spectrum of a single field, or its number from 1.
+    quantity, unit
+        "cl" or "dl", and a unit such as "K2". By default they are the header's, or else C_l in µK².
+    extension
+        The name or number of a FITS extension.
     transfer, nside
         The beams and the pixels that are still in the spectra, if any. The beams may be given for
         each of TT, TE, ET and so on.
@@ -89,9 +95,7 @@ def read_cl_tables(
     files = spectrum_files(pattern, channels, splits)
     present = with_autos(presence(channels, bins, pairs))
     lmax = int(bins[present.sum(axis=(1, 2)) > 0].lmax[-1])
-    factor = np.full(lmax, unit_factor(unit))
-    if quantity == "dl":
-        factor[2:] /= dl_factor(np.arange(2, lmax))
+    divisors = {"cl": np.ones(lmax), "dl": np.r_[1, 1, dl_factor(np.arange(2, lmax))]}
     fields, maps = parse_fields(fields), len(channels) * len(splits)
     pixels = {f: pixel_window(nside, lmax, 2 * (f != "T")) if nside else 1.0 for f in fields}
     cl = np.full((lmax, len(fields), maps, len(fields), maps), np.nan)
@@ -99,19 +103,23 @@ def read_cl_tables(
         a, b = i // len(splits), j // len(splits)
         if not present[:, a, b].any():
             continue
-        used, table = bins[present[:, a, b]], read_table(file)
+        used, table = bins[present[:, a, b]], read_table(file, extension=extension)
         low, high = int(used.lmin[0]), int(used.lmax[-1])
         for (m, x), (n, y) in product(enumerate(fields), repeat=2):
-            if len(fields) > 1 and not table.names:
-                raise InputError(f"{file}: add a header that names its columns TT, TE and so on.")
             if i == j and m > n:
                 continue
             with blame(file):
-                name = column if x + y == "TT" else x + y
-                ell, values = table.pair(ELL_NAMES, (name,), named=name)
-                spectrum = (
-                    by_multipole(ell, values, low, high) * (factor / pixels[x] / pixels[y])[:high]
+                ell, values, kind = read_spectrum(
+                    table,
+                    x + y,
+                    usual="cl",
+                    column=sibling(table, column, x + y, fields),
+                    quantity=quantity,
+                    unit=unit,
+                    alone=len(fields) == 1,
                 )
+                divisor = (divisors[kind] * pixels[x] * pixels[y])[:high]
+                spectrum = by_multipole(ell, values, low, high) / divisor
             if transfer is not None:
                 pair = (x + y)[:: 1 if a <= b else -1]
                 beam = transfer[pair] if isinstance(transfer, Mapping) else transfer

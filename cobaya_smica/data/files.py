@@ -32,15 +32,9 @@ def locate(path: PathLike, kind: str = "") -> Path:
     return file
 
 
-def is_fits(path: PathLike) -> bool:
-    return os.fspath(path).lower().removesuffix(".gz").endswith((".fits", ".fit"))
-
-
 def read_text(path: PathLike) -> str:
-    try:
-        return locate(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    """A UTF-8 file's text. Any other byte, such as a Latin-1 µ in a comment, becomes U+FFFD."""
+    return locate(path).read_text(encoding="utf-8-sig", errors="replace")
 
 
 @contextmanager

@@ -20,7 +20,7 @@ _FIRST_ELL = 30
 def read_plik_lite(folder: PathLike, fields: tuple[str, ...] = ("TT",)) -> BandPowers:
     """Read the plik_lite v22 files in `folder`. Use the result with ``covariance: full``."""
     first, last, weight, powers = (
-        read_table(Path(folder, f"{name}.dat")).column(column)
+        read_table(Path(folder, f"{name}.dat")).columns[column].values
         for name, column in (("blmin", 0), ("blmax", 0), ("bweight", 0), ("cl_cmb_plik_v22", 1))
     )
     field = np.repeat(list(_BANDS), list(_BANDS.values()))

@@ -1,162 +1,263 @@
-"""Text tables of numbers, as people save them."""
+"""The one reader of tables: text, CSV, ECSV or FITS, plain or compressed."""
 
+import io
 import re
-from collections.abc import Sequence
+import unicodedata
+import warnings
+import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
+import astropy.table
 import numpy as np
+from astropy.io import fits
+from astropy.utils.data import get_readable_fileobj
 
 from .bins import MAX_ELL
 from .errors import InputError, blame, suggest
-from .files import PathLike, read_text
+from .files import PathLike, locate
+from .text_table import parse_text
 
-ELL_NAMES = ("ell", "l", "ℓ", "multipole", "ells", "leff", "elleff")
-# These are damaged cells, not comments.
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!)")
+_ELL = re.compile(r"(ell|l|el|multipole(moment)?(l|ell)?)s?(eff|effective|mean|cent(re|er)|bin|b)?")
+_ERROR = re.compile(
+    r"err|sig(ma|_|\b)|std|\bvar|_var|unc(ert|_|\b)|delta|rms|eigen|flag|±|\+/-|^[-+]|^d_?[bcd]_?l|^e_"
+)
+# Brackets hold no unit in B(l), l(l+1) or C_l/(2 pi).
+_UNIT = re.compile(
+    r"(.+?)[\s_]*(?:\[([^\[]*)\]|(?<!/)\((?!(?:l|ell|nu)\b)((?:[^()]|\([^()]*\))*)\)|\sin\s(\S+))"
+)
+_FORTRAN_EXPONENT = re.compile(r"(\.\d*)(?=[-+]\d{3}$)|[dD]")  # 1.5-100 and 1.5D+02
+_TYPOGRAPHY = str.maketrans({"\N{MINUS SIGN}": "-", "′": "'", "\r": "\n"})
 
 
-def name_key(name: str) -> str:
-    """A column's name without its case, punctuation or bracketed unit."""
-    return re.sub(r"[\W_]", "", re.sub(r"\s*[\[(].*", "", name)).lower()
+def _name_and_unit(label: str) -> tuple[str, str]:
+    label = re.sub(r"^\d+:|[$\\{}]", "", label).strip()  # CLASS numbers its columns
+    match = _UNIT.fullmatch(label)
+    return (match[1], (match[2] or match[3] or match[4] or "").strip()) if match else (label, "")
+
+
+def name_key(label: str) -> str:
+    """A column's label without its case, punctuation or bracketed unit."""
+    return re.sub(r"[\W_]", "", _name_and_unit(label)[0]).lower()
+
+
+def is_multipole(label: str) -> bool:
+    return bool(_ELL.fullmatch(name_key(label)))
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column, with its `number` from 1, its `label` as typed, and the text of its `unit`."""
+
+    number: int
+    label: str
+    unit: str
+    cells: Any
+    lines: Sequence[int] = ()
+
+    def __str__(self) -> str:
+        return f"'{self.label}'" if self.label else str(self.number)
+
+    @cached_property
+    def key(self) -> str:
+        return name_key(self.label)
+
+    @property
+    def is_error(self) -> bool:
+        """Whether its name says that it holds uncertainties or flags."""
+        return bool(_ERROR.search(self.label.lower()))
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether it is of numbers, even if some are damaged."""
+        return any(_to_float(cell) is not None for cell in self.cells[:3])
+
+    def place(self, row: int) -> str:
+        return f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """Its numbers. Only the columns that are asked for need hold numbers throughout."""
+        if self.cells.dtype.kind in "iuf" and not (self.lines and np.ma.is_masked(self.cells)):
+            return np.asarray(np.ma.filled(self.cells.astype(float), np.nan))
+        numbers = list(map(_to_float, self.cells))
+        if None in numbers:
+            cell = self.cells[row := numbers.index(None)]
+            text = "an empty cell" if cell is np.ma.masked else f"'{cell}'"
+            raise InputError(f"{self.place(row)} has {text} in place of a number. Mend it.")
+        return np.array(numbers)
+
+
+def _to_float(cell: object) -> float | None:
+    try:
+        return float(_FORTRAN_EXPONENT.sub(r"\1e", str(cell)).replace("_", " "))
+    except ValueError:
+        return None
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The text of each row, by line number, and of the lines `above` the first.
+    """The `columns`, and the `notes` about them: titles, comments and header cards.
 
-    `names` is empty if the file has no header.
+    `extension` is the name of a FITS extension, and None for text.
     """
 
-    names: tuple[str, ...]
-    rows: dict[int, str]
-    delimiter: str | None
-    above: Sequence[str]
+    columns: Sequence[Column]
+    notes: str = ""
+    extension: str | None = None
 
-    def column(self, index: int) -> np.ndarray:
-        """Only the columns that are asked for need be numbers."""
-        try:
-            return np.loadtxt(self.rows.values(), delimiter=self.delimiter, usecols=index, ndmin=1)
-        except ValueError:
-            cells = {n: row.split(self.delimiter)[index].strip() for n, row in self.rows.items()}
-            number = next((n for n, cell in cells.items() if not _is_number(cell)), min(cells))
+    @property
+    def listing(self) -> str:
+        """A sentence that lists the columns."""
+        if not any(column.label for column in self.columns):
+            return f"Its {len(self.columns)} columns have no names."
+        return f"Its columns are {', '.join(map(str, self.columns[:30]))}."
+
+    def unclear(self, what: str) -> InputError:
+        return InputError(
+            f"it is not clear which column holds {what}. {self.listing} Add a header that says, "
+            "or choose one with `column`, by its name or by its number from 1."
+        )
+
+    def find(self, name: str) -> list[Column]:
+        """The columns of a name: those that have it exactly, or else whatever its spelling."""
+        exact = [c for c in self.columns if name in (c.label, _name_and_unit(c.label)[0])]
+        return exact or [c for c in self.columns if c.key and c.key == name_key(name)]
+
+    def chosen(self, choice: str | int) -> Column:
+        """The column that the user's `column` key names, or numbers from 1."""
+        found = self.find(name := str(choice))
+        if not found and name.isdecimal():
+            found = [column for column in self.columns if column.number == int(name)]
+        if len(found) != 1:
+            fault = "several columns" if found else "no column"
             raise InputError(
-                f"line {number} has '{cells[number]}' in place of a number. Mend it."
-            ) from None
+                f"it has {fault} named '{name}'. {self.listing} Set `column` to one of them, by "
+                "its name or by its number from 1."
+            )
+        return found[0]
 
-    def find(self, aliases: Sequence[str]) -> int | None:
-        """The index of the column that has the first matching name."""
-        keys = [name_key(name) for name in self.names]
-        for alias in map(name_key, aliases):
-            if keys.count(alias) > 1:
-                raise InputError(f"two columns are named '{alias}'. Keep one.")
-            if alias in keys:
-                return keys.index(alias)
-        return None
-
-    def unit(self, index: int) -> str:
-        """The word in brackets after a column's name, or else that over its first value."""
-        stem = re.escape(re.sub(r"[\s_]*[\[(].*", "", self.names[index]))
-        if match := re.search(rf"\b{stem}[ _]*[\[(]\s*(?:in )?(\w+)", "\n".join(self.above)):
-            return match[1]
-        last = next(line for line in reversed(self.above) if re.search(r"\w", line))
-        cells = last.lstrip("# ").split(self.delimiter)
-        return cells[index].strip("[]() ") if len(cells) == len(self.names) else ""
-
-    def pair(
-        self, first: Sequence[str], second: Sequence[str], *, named: str | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """An abscissa and a column of values, found by their usual names or else by position.
-
-        The values come from the column `named`, if that is given.
-        """
-        width = len(next(iter(self.rows.values())).split(self.delimiter))
-        if width < 2:
-            raise InputError(f"it has one column. Give {first[0]} and the values, side by side.")
-        x, y = self.find(first), self.find([named] if named else second)
-        if named and y is None and (self.names or width > 2):
-            hint = suggest(named, self.names) if self.names else "Add a header that names them."
-            raise InputError(f"it has no column named '{named}'. {hint}")
-        if x is None:
-            x = 1 if y == 0 and width == 2 else 0
-        if y is None and (x == 0 or width == 2):
-            y = 1 - x
-        if y is None or x == y:
-            raise InputError(f"its columns are unclear. Name them '{first[0]}' and '{second[0]}'.")
-        return self.column(x), self.column(y)
+    def multipoles(self) -> Column | None:
+        """The column of l: by its name or else the first, if that rises from row to row."""
+        named = [column for column in self.columns if is_multipole(column.label)]
+        if len(plain := [c for c in named if c.key in ("l", "ell")] or named) == 1:
+            return plain[0]
+        numeric = [column for column in self.columns if column.is_numeric or not column.label]
+        if not named and (len(numeric) < 2 or not _may_be_multipoles(numeric[0].values)):
+            return None
+        # Row numbers, as R and pandas write them, could be taken for l.
+        if named or (len(numeric) > 2 and np.all(np.diff(numeric[1].values) >= 1)):
+            raise InputError(
+                f"it is not clear which column holds the multipoles. {self.listing} "
+                "Add a header that names one of them `l`."
+            )
+        return numeric[0]
 
 
-def read_table(path: PathLike, *, expect: Sequence[str] = ()) -> Table:
-    """Read columns parted by spaces, tabs, commas or semicolons, under any header.
+def _may_be_multipoles(values: np.ndarray) -> bool:
+    steps = np.diff(np.unique(values[np.isfinite(values)]))
+    ordered = np.all(np.diff(values) > 0) or np.all(values % 1 == 0)
+    return bool(steps.size and np.median(steps) >= 0.5 and ordered)
 
-    A table that is not by multipole has one of the names in `expect`, and its rows may be mostly
-    text, such as a source's name.
+
+def read_table(
+    path: PathLike,
+    *,
+    is_key: Callable[[str], bool] = is_multipole,
+    extension: str | int | None = None,
+    prefer: Sequence[str] = (),
+) -> Table:
+    """Read a table, whose format is told by its contents.
+
+    Parameters
+    ----------
+    is_key
+        Whether a label is one that the table should have. It tells a header from a title, and the
+        FITS extension that is meant from the others.
+    extension, prefer
+        The name or number of a FITS extension; and, without it, names to try in turn.
     """
-    with blame(path):
-        text = _SPREADSHEET_ERROR.sub(r"\1", read_text(path).replace("\N{MINUS SIGN}", "-"))
-        lines = re.sub(r'"[^"\n]*"', _unquoted, text).replace('"', "").splitlines()
-        rows = {n: line.partition("#")[0].strip() for n, line in enumerate(lines, 1)}
-        rows = {n: row for n, row in rows.items() if row.strip(",; \t")}
-        start = next((n for n, row in rows.items() if _is_data(row, bool(expect))), None)
-        if start is None:
-            raise InputError("it has no rows of numbers. Check the path and the file's contents.")
-        first = [row for n, row in rows.items() if n >= start][:3]
-        marks = [d for d in (";", "\t", ",") if d in rows[start]]
-        mark = max(marks, key=lambda d: all(d in row for row in first), default=None)
-        if mark == "\t" and re.search(r"\t\s|\d +[-\d]", rows[start]) and "," not in rows[start]:
-            mark = None  # tabs that only pad the columns
-        rows = {n: row.rstrip(mark) for n, row in rows.items() if n >= start}
-        if mark in (";", "\t") and not any("." in row for row in rows.values()):
-            rows = {n: row.replace(",", ".") for n, row in rows.items()}  # decimal commas
-        width = len(rows[start].split(mark))
-        for number, row in rows.items():
-            if (count := len(row.split(mark))) != width:
-                raise InputError(
-                    f"line {number} has {count} values where line {start} has {width}. "
-                    "The file may be cut short: mend that line."
-                )
-        above = lines[: start - 1]
-        return Table(_header(above, mark, width, expect or ELL_NAMES), rows, mark, above)
+    with blame(path), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of units and cards that break a standard harmlessly
+        try:
+            with get_readable_fileobj(str(locate(path).absolute()), encoding="binary") as stream:
+                content = stream.read()
+            if content.startswith(b"SIMPLE  ="):
+                return _read_fits(content, is_key, extension, prefer)
+            if extension is not None:
+                raise InputError("it is not a FITS file. Remove `extension`.")
+            return _read_text(content.decode("utf-8-sig", errors="replace"), is_key)
+        except InputError:
+            raise
+        except (OSError, EOFError, zlib.error, ValueError, TypeError, fits.VerifyError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"this is not a whole table ({cause}). Copy it again.") from None
 
 
-def _unquoted(cell: re.Match[str]) -> str:
-    """Quoted words are one cell, whatever marks they hold."""
-    return re.sub(r"[\s,;#]", "_", cell[0]) if re.search(r"[^\W\deE_]", cell[0]) else cell[0]
+def _read_text(text: str, is_key: Callable[[str], bool]) -> Table:
+    if text.startswith("# %ECSV"):
+        return _from_astropy(astropy.table.Table.read(text.splitlines(), format="ascii.ecsv"))
+    if text[:200].count("\0") > len(text[:200]) // 4:
+        raise InputError("this is neither FITS nor UTF-8 text. Save it as one of them.")
+    if not text.isascii() or "\r" in text:
+        text = unicodedata.normalize("NFKC", text.replace("\r\n", "\n").replace("²", "^2"))
+        text = text.translate(_TYPOGRAPHY)
+    cells, labels, units, notes, lines = parse_text(text, is_key)
+    columns = [
+        Column(number, label, _name_and_unit(label)[1] or unit, column.data, lines)
+        for number, (label, unit, column) in enumerate(
+            zip(labels, units, cells.itercols(), strict=True), 1
+        )
+    ]
+    return Table([c for c in columns if not np.ma.getmaskarray(c.cells).all() or c.label], notes)
 
 
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return text.isascii()
+def _read_fits(
+    content: bytes,
+    is_key: Callable[[str], bool],
+    extension: str | int | None,
+    prefer: Sequence[str],
+) -> Table:
+    with fits.open(io.BytesIO(content)) as hdus:
+        tables = [hdu for hdu in hdus if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)]
+        if not tables:
+            raise InputError("this FITS file holds no table. Check the path, or copy it again.")
+        names = [hdu.name or str(hdus.index(hdu)) for hdu in tables]
+        if extension is not None:
+            found = [h for h in tables if str(extension).upper() in (h.name, str(hdus.index(h)))]
+            if not found:
+                hint = suggest(str(extension).upper(), names)
+                raise InputError(f"it has no extension '{extension}'. {hint}")
+        else:
+            found = next((f for n in prefer if (f := [h for h in tables if h.name == n])), [])
+            found = found or [h for h in tables if any(map(is_key, h.columns.names))] or tables
+        if len(found) > 1:
+            raise InputError(f"it holds several tables. Set `extension`. {suggest('', names)}")
+        hdu = found[0]
+        table = astropy.table.Table.read(hdu, unit_parse_strict="silent", character_as_bytes=False)
+        table.meta = {**hdus[0].header, **table.meta}
+        # FITS's own grammar of units has no uK_CMB, and no "degrees".
+        return _from_astropy(table, [column.unit for column in hdu.columns], hdu.name)
 
 
-def _is_data(row: str, labels: bool) -> bool:
-    """Whether a row is data, even with a damaged cell, and not a title or a header."""
-    cells = re.split(r"[\s,;]+", row.strip(",;"))
-    numbers = [cell for cell in cells if _is_number(cell)]
-    if labels and len(numbers) >= 2:
-        return True
-    if _is_number(cells[0]):
-        return 2 * len(numbers) >= len(cells)
-    return 2 * len(numbers) >= len(cells) and not all(map(str.isdigit, numbers))
-
-
-def _header(
-    lines: list[str], delimiter: str | None, width: int, expect: Sequence[str]
-) -> tuple[str, ...]:
-    """The names in the last line above the data that has one for each column."""
-    candidates = []
-    for line in reversed(lines):
-        text = line.strip().lstrip("#").strip().rstrip(",;")
-        for names in (text.split(delimiter), re.sub(r"\s*[\[(].*?[\])]|,", " ", text).split()):
-            if len(names) == width and not any(map(_is_number, names)):
-                candidates.append(tuple(name.strip() for name in names))
-    # A comment or a row of units can have as many words as there are columns.
-    keys = set(map(name_key, expect))
-    likely = [names for names in candidates if keys & set(map(name_key, names))]
-    likely.sort(key=lambda names: name_key(names[0]) not in keys)
-    return next(iter(likely + candidates), ())
+def _from_astropy(
+    table: astropy.table.Table, units: Sequence[str | None] = (), extension: str | None = None
+) -> Table:
+    columns = []
+    for index, name in enumerate(table.colnames):
+        column = table[name]
+        unit = (units[index] if units else str(getattr(column, "unit", None) or "")) or ""
+        if hasattr(column, "dtype"):  # a vector in one row, or HEALPix's rows of 1024, is a column
+            cells = np.ma.ravel(getattr(column, "value", column))
+            columns.append(Column(index + 1, name, unit.strip() or _name_and_unit(name)[1], cells))
+        elif frame := getattr(column, "frame", None):  # a SkyCoord
+            for part in list(frame.representation_component_names)[:2]:
+                columns.append(Column(index + 1, part, "deg", getattr(column, part).deg))
+    notes = [f"{key}: {value}" for key, value in table.meta.items()]
+    notes += [text for column in table.itercols() if (text := column.info.description)]
+    return Table(columns, "\n".join(notes), extension)
 
 
 def by_multipole(

@@ -32,6 +32,11 @@ class _Loader(yaml.SafeLoader):
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
+    def construct_scalar(self, node: Any) -> Any:
+        if "\ufffd" in node.value:
+            raise InputError(f"line {node.start_mark.line + 1} is not UTF-8. Save it as UTF-8.")
+        return super().construct_scalar(node)
+
 
 _Loader.yaml_implicit_resolvers = {
     first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
@@ -42,8 +47,10 @@ _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^\.inf$"),
 
 def read_yaml(path: PathLike) -> dict[str, Any]:
     with blame(path):
+        if "\0" in (text := read_text(path)):
+            raise InputError("this is not UTF-8 text. Save it as UTF-8.")
         try:
-            content = yaml.load(read_text(path), _Loader)
+            content = yaml.load(text, _Loader)
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             where = f"line {mark.line + 1}" if mark else "it"

@@ -1,14 +1,16 @@
 """Instrumental noise, for matrices that contain it."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
+from operator import methodcaller
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..data.errors import InputError
+from ..data.template import with_file
 from .component import Component, Pairs, Parameter
 from .observation import Observation
-from .shaped import binned_shape
+from .shaped import binned_shape, template_name
 
 
 @dataclass
@@ -22,12 +24,13 @@ class Noise(Component):
     template
         Take it from a table of l and D_l for each map, with the beam removed. In the path,
         ``{map}`` stands for the channel's name or, in the full form, for NAME_1, NAME_2, ...
+        It may be a mapping with `file` and options.
     """
 
     name: str = "noise"
     _: KW_ONLY
     measured: bool = False
-    template: str | None = None
+    template: str | dict[str, Any] | None = None
     instrumental: ClassVar[bool] = True
 
     def setup(self, data: Observation) -> tuple[list[Parameter], list[Parameter]]:
@@ -40,8 +43,11 @@ class Noise(Component):
         self._unit = np.eye(len(data.row_names))
         levels = list(data.rough_noise.T)
         if self.template:
-            paths = (self.template.replace("{map}", name) for name in data.row_names)
-            levels = [binned_shape(data, 0.0, path) for path in paths]
+            fields = np.repeat(data.spectra.fields, len(data.row_names) // len(data.spectra.fields))
+            levels = []
+            for name, field in zip(data.row_names, fields, strict=True):
+                own = with_file(self.template, methodcaller("replace", "{map}", name))
+                levels.append(binned_shape(data, 0.0, own, field))
         fixed = self.measured or bool(self.template)
         return [], [
             Parameter(f"{self.name}_{name}", start, fixed=fixed, lower=0.0)
@@ -56,5 +62,5 @@ class Noise(Component):
 
     def describe(self) -> str:
         if self.template:
-            return f"known, from {self.template}"
+            return f"known, from {template_name(self.template)}"
         return "measured from the splits" if self.measured else "free in each map and bin"

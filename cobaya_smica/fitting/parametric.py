@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..data.errors import InputError
 from ..data.layout import channel_index
 from .component import Component, Pairs, Parameter
 from .observation import Observation
-from .shaped import binned_shape
+from .shaped import binned_shape, template_name
 
 # Each law's function, and the default and the scale of each of its parameters.
 _LAWS: dict[str, tuple[emission.Sed, dict[str, tuple[float, float]]]] = {
@@ -38,7 +38,8 @@ class Source(Component):
         The law's parameters: their fixed values, or first guesses. The `power_law` has the index
         `beta` in Rayleigh-Jeans temperature.
     index, template
-        With either, the spectrum is an amplitude times C_l ∝ l**index, or times the table.
+        With either, the spectrum is an amplitude times C_l ∝ l**index, or times the table
+        (a path, or a mapping with `file` and options).
         With neither, the power is free in each bin.
     free
         Which of "beta", "temperature" and "index" are fitted.
@@ -53,7 +54,7 @@ class Source(Component):
     beta: float | None = None
     temperature: float | None = None
     index: float | None = None
-    template: str | None = None
+    template: str | dict[str, Any] | None = None
     free: tuple[Literal["beta", "temperature", "index"], ...] = ()
     pivot: str | None = None
     positive: bool = False
@@ -149,5 +150,6 @@ class Source(Component):
         law = self.sed.replace("_", " ") if isinstance(self.sed, str) else "a given law"
         spectrum = "free power in each bin"
         if self.index is not None or self.template is not None:
-            spectrum = f"free amplitude of {self.template or f'C_l ∝ l^{self.index:g}'}"
+            shape = template_name(self.template) if self.template else f"C_l ∝ l^{self.index:g}"
+            spectrum = f"free amplitude of {shape}"
         return f"{spectrum}; {law}" + (f"; free {', '.join(self.free)}" if self.free else "")

@@ -1,24 +1,36 @@
 """Components with one angular shape and free dependence on frequency."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ..data.bins import power_law
 from ..data.errors import InputError
-from ..data.template import read_template
+from ..data.template import TemplateLike, read_template, template_options
 from . import levels
 from .component import Component, Gauge, Neighbourhood, Pairs, Parameter
 from .observation import Observation
 from .populations import search_laws
 
 
-def binned_shape(data: Observation, index: float, template: str | None = None) -> np.ndarray:
-    """A template's D_l or, without one, the power law that is 1 at l = 3000, in the bins."""
+def binned_shape(
+    data: Observation, index: float, template: TemplateLike | None = None, field: str | None = None
+) -> np.ndarray:
+    """A template's D_l or, without one, the power law that is 1 at l = 3000, in the bins.
+
+    The template's column is the auto-spectrum of `field`, which by default is the data's.
+    """
     if template is None:
         return data.binned(power_law(data.ell, index))
-    return data.binned(read_template(template, data.spectra.bins.ell, data.ell.size))
+    spectrum = 2 * (field or data.spectra.fields[0])
+    return data.binned(read_template(template, data.spectra.bins.ell, data.ell.size, spectrum))
+
+
+def template_name(template: TemplateLike) -> str:
+    """A template's file and any chosen column, for a model's description."""
+    options = template_options(template)
+    return str(options["file"]) + (f", column {options['column']}" if "column" in options else "")
 
 
 def entry_derivatives(shape: np.ndarray, size: int) -> Pairs:
@@ -39,7 +51,8 @@ class FreeMatrix(Component):
     index
         C_l goes as l to this power, and the entries are D_3000 in µK².
     template
-        A table of l and D_l, to use in place of the power law.
+        A table of l and D_l, to use in place of the power law: a path, or a mapping with `file`,
+        `column` and the other options of a template.
     like
         Gives entry (a, b) a Gaussian prior of width `width` × √(D_aa D_bb), from the typical
         level D of this emission.
@@ -50,7 +63,7 @@ class FreeMatrix(Component):
     name: str = "matrix"
     _: KW_ONLY
     index: float = 0.0
-    template: str | None = None
+    template: str | dict[str, Any] | None = None
     like: Literal["cib", "point_sources"] | None = None
     mean: float = 0.0
     width: float = 1.0
@@ -82,7 +95,8 @@ class FreeMatrix(Component):
         return self._pairs
 
     def describe(self) -> str:
-        shape = self.template or (f"C_l ∝ l^{self.index:g}" if self.index else "flat C_l")
+        shape = f"C_l ∝ l^{self.index:g}" if self.index else "flat C_l"
+        shape = template_name(self.template) if self.template else shape
         prior = f", under priors at the typical level of {self.like}" if self.like else ""
         return f"{shape}; free matrix{prior.replace('_', ' ')}"
 

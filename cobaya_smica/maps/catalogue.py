@@ -1,29 +1,26 @@
 """Catalogues of sources, and directions in the maps' frame."""
 
 import re
-from collections.abc import Callable, Sequence
+import warnings
 from typing import Any
 
 import numpy as np
 
 from ..data.errors import InputError, blame
-from ..data.files import PathLike, is_fits
-from ..data.tables import read_table
-from .healpix_file import open_fits
+from ..data.files import PathLike
+from ..data.tables import Column, Table, name_key, read_table
+from ..data.text_table import SEXAGESIMAL
+from ..data.units import angle_in, unit_ratio
 
+_EPOCH = "(?:j?2000|icrs)?"
+# The names of longitude and latitude in each frame, best first. None is the maps' own frame.
 _POSITIONS = {
-    "galactic": (("GLON", "l"), ("GLAT", "b")),
-    "equatorial": (("RA", "RAdeg", "RAJ2000"), ("DEC", "DEdeg", "decdeg", "DEJ2000", "DECJ2000")),
-    None: (("lon", "longitude"), ("lat", "latitude")),
+    "galactic": (("glon|gall(?:on)?", "l"), ("glat|galb|gallat", "b")),
+    "equatorial": ((f"(?:ra|rightascension){_EPOCH}",), (f"(?:dec?|declination){_EPOCH}",)),
+    "ecliptic": (("elon",), ("elat",)),
+    None: (("lon|longitude",), ("lat|latitude",)),
 }
-_LONGITUDES = [name for names, _ in _POSITIONS.values() for name in names]
-_ANGLES = {
-    **dict.fromkeys(("arcmin", "arcminute", "amin"), 1 / 60),
-    **dict.fromkeys(("arcsec", "arcsecond", "asec"), 1 / 3600),
-    **dict.fromkeys(("rad", "radian"), 180 / np.pi),
-    **dict.fromkeys(("h", "hr", "hour", "hourangle"), 15.0),
-}
-_Columns = Callable[[Sequence[str]], np.ndarray | None]
+_SUFFIX = "(deg|degrees|rad|radians|arcmin|arcsec|hours|hms|dms)?"
 _ASTROPY = {"galactic": "galactic", "equatorial": "icrs", "ecliptic": "barycentricmeanecliptic"}
 
 
@@ -45,26 +42,24 @@ def read_catalogue(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each source's direction, and its hole's radius in degrees: `radius`, or else a column."""
     with blame(path):
-        column = _fits_columns(path) if is_fits(path) else _text_columns(path)
+        table = read_table(path, is_key=_is_longitude)
         found: dict[str | None, Any] = {
-            s: [column(names) for names in pair] for s, pair in _POSITIONS.items()
+            source: [_find(table, names) for names in pair] for source, pair in _POSITIONS.items()
         }
-        usable = [s for s, pair in found.items() if all(c is not None for c in pair)]
+        usable = [source for source, pair in found.items() if all(pair)]
         if not usable:
             raise InputError(
-                "it has no positions. Head its columns GLON and GLAT, RA and DEC, or (in the "
-                "maps' own frame) lon and lat, in degrees."
+                f"it has no positions. {table.listing} Head them GLON and GLAT, RA and DEC, or "
+                "(in the maps' own frame) lon and lat."
             )
         source = frame if frame in usable else usable[0]
-        if source == "equatorial" and frame is None:
-            raise InputError(
-                "it has RA and DEC, but the maps do not state their frame. Set `frame`."
-            )
-        lon, lat = found[source]
-        radii = column(("radius",)) if radius is None else np.full(lon.size, radius)
-        if radii is None:
-            raise InputError("give `radius` in degrees, as a key or as a column.")
-        bad = ~(np.isfinite(lon) & (np.abs(lat) <= 90) & (radii > 0) & (radii <= 30))
+        if source in ("equatorial", "ecliptic") and frame is None:
+            names = "RA and DEC" if source == "equatorial" else "ecliptic positions"
+            raise InputError(f"it has {names}, but the maps do not state their frame. Set `frame`.")
+        longitudes, latitudes = found[source]
+        lon, lat = _positions(table, longitudes, latitudes, hours=source == "equatorial")
+        radii = _radii(table) if radius is None else np.full(lon.size, angle_in("deg", radius))
+        bad = ~((np.abs(lon) <= 360) & (np.abs(lat) <= 90) & (radii > 0) & (radii <= 30))
         if bad.any():
             raise InputError(
                 f"source {bad.argmax() + 1} has no valid position and radius. Give degrees, with "
@@ -73,34 +68,91 @@ def read_catalogue(
     return unit_vectors(lon, lat, source, frame), radii
 
 
-def _degrees(values: np.ndarray, unit: str | None) -> np.ndarray:
-    return values.astype(float) * _ANGLES.get((unit or "").lower().rstrip("s"), 1.0)
+def _is_longitude(label: str) -> bool:
+    key = name_key(label)
+    return any(re.fullmatch(f"(?:{n}){_SUFFIX}", key) for ns, _ in _POSITIONS.values() for n in ns)
 
 
-def _text_columns(path: PathLike) -> _Columns:
-    table = read_table(path, expect=_LONGITUDES)
+def _find(table: Table, names: tuple[str, ...]) -> list[tuple[Column, str]]:
+    """The columns of the first name that any has, each with the unit that it states, if any."""
+    for name in names:
+        matches = [(c, re.fullmatch(f"(?:{name}){_SUFFIX}", c.key)) for c in table.columns]
+        if found := [(c, _stated_unit(c) or match[1] or "") for c, match in matches if match]:
+            return found
+    return []
 
-    def column(names: Sequence[str]) -> np.ndarray | None:
-        if (index := table.find(names)) is None:
-            return None
-        unit = table.unit(index)
-        hint = re.search("arc-?(min|sec)", " ".join(table.above), re.IGNORECASE)
-        if hint and "radius" in names and not re.match("deg|a|rad$", unit, re.IGNORECASE):
+
+def _stated_unit(column: Column) -> str:
+    """A column's unit, without the epoch that often stands in its place."""
+    return re.sub(r"(?i)j?2000(\.0)?|icrs|fk5|^-+$", "", column.unit).strip(" ,;")
+
+
+def _degrees(columns: list[tuple[Column, str]], sexagesimal: str = "deg") -> np.ndarray:
+    """The angles of columns of one name, as VizieR's _RAJ2000 and RAJ2000, which must agree."""
+    first, *others = (_column_degrees(column, unit, sexagesimal) for column, unit in columns)
+    if any(not np.allclose(first, other, rtol=0, atol=0.01) for other in others):
+        names = " and ".join(str(column) for column, _ in columns)
+        raise InputError(f"its columns {names} differ. Rename all but the right one.")
+    return first
+
+
+def _column_degrees(column: Column, unit: str, sexagesimal: str) -> np.ndarray:
+    if (ratio := unit_ratio(unit or "deg", "deg")) is None:
+        raise InputError(
+            f"its column {column} is in '{unit}', which is not a known angle. "
+            "Head it with one such as [deg], [arcmin] or [rad]."
+        )
+    if column.cells.dtype.kind != "U" or not SEXAGESIMAL.fullmatch(str(column.cells[0]).strip()):
+        return column.values * ratio
+    from astropy.coordinates import Angle
+
+    hours = np.isclose(ratio, 15) if unit else sexagesimal == "hourangle"
+    degrees = []
+    for row, cell in enumerate(map(str, column.cells)):
+        try:
+            if not SEXAGESIMAL.fullmatch(cell.strip()):  # a decimal could be hours or degrees
+                raise ValueError
+            with warnings.catch_warnings(action="ignore"):  # of 60.0 seconds
+                degrees.append(Angle(cell.replace("''", "s"), "hourangle" if hours else "deg").deg)
+        except ValueError:
             raise InputError(
-                f"its header mentions {hint[0]}, so the unit of the radii is unclear. Head their "
-                "column `radius [deg]` or `radius [arcmin]`."
+                f"{column.place(row)} has '{cell}' in place of a sexagesimal angle. Mend it."
+            ) from None
+    return np.array(degrees)
+
+
+def _positions(
+    table: Table,
+    longitudes: list[tuple[Column, str]],
+    latitudes: list[tuple[Column, str]],
+    hours: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Longitudes and latitudes in degrees. `hours` is whether 12:30:00 is an hour angle."""
+    lon, lat = _degrees(longitudes, "hourangle" if hours else "deg"), _degrees(latitudes)
+    column, unit = longitudes[0]
+    if unit or column.cells.dtype.kind == "U":
+        return lon, lat
+    # Several sources seldom crowd, by chance, into the range of a smaller unit.
+    for name, word, crowded, possible in (
+        ("rad", "radians?", lon.size >= 5, np.all((np.abs(lon) < 6.3) & (np.abs(lat) < 1.58))),
+        ("hourangle", "hours", lon.size >= 10 and np.ptp(lat) > 48, hours and lon.max() <= 24),
+    ):
+        if possible and (crowded or re.search(rf"(?i)\b{word}\b", table.notes)):
+            raise InputError(
+                f"its positions may be in {word.rstrip('?')}. State their units in the header, as "
+                f"in `{column.label} [{name}]` or `{column.label} [deg]`."
             )
-        return _degrees(table.column(index), unit)
-
-    return column
+    return lon, lat
 
 
-def _fits_columns(path: PathLike) -> _Columns:
-    with open_fits(path) as hdus:
-        tables = [hdu for hdu in hdus if hasattr(hdu, "columns")][:1]
-        columns = {
-            c.name.upper(): (np.array(t.data[c.name]), c.unit) for t in tables for c in t.columns
-        }
-    return lambda names: next(
-        (_degrees(*columns[n.upper()]) for n in names if n.upper() in columns), None
-    )
+def _radii(table: Table) -> np.ndarray:
+    if not (columns := _find(table, ("radius",))):
+        raise InputError(f"give `radius` in degrees, as a key or as a column. {table.listing}")
+    others = " ".join([table.notes, *(c.unit for c in table.columns if _is_longitude(c.label))])
+    hint = re.search(r"(?i)arc[- ]?(min|sec)|\brad(ians?)?\b", others)
+    if hint and not columns[0][1]:
+        raise InputError(
+            f"its header mentions {hint[0]}, so the unit of the radii is unclear. Head their "
+            "column `radius [deg]` or `radius [arcmin]`."
+        )
+    return _degrees(columns)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..data.errors import InputError, blame, suggest
 from ..data.files import PathLike, locate
+from ..data.template import template_options, with_file
 from ..data.yaml_file import Section, validate
 from ..fitting.blind import CMB, Foreground
 from ..fitting.component import Component
@@ -109,8 +110,9 @@ def _component(options: dict[str, Any], folder: Path) -> Component:
             options["pivot"] = [options["pivot"]]
         component: Any = validate(kind, options)
         template = getattr(component, "template", None)
-        if template and not template.startswith("example:"):
-            component = replace(component, template=str((folder / template).absolute()))
+        if template and not str(template_options(template)["file"]).startswith("example:"):
+            moved = with_file(template, lambda file: str((folder / file).absolute()))
+            component = replace(component, template=moved)
         return component
 
 
@@ -155,7 +157,7 @@ def model_files(model: Model) -> list[Path]:
     templates = [t for c in model.components if (t := getattr(c, "template", None))]
     foreign = [type(c) for c in model.components if type(c) not in TYPES.values()]
     files = [Path(inspect.getfile(kind)) for kind in foreign]
-    for template in templates:
+    for template in (str(template_options(t)["file"]) for t in templates):
         if "{map}" in template:
             files += map(Path, sorted(glob.glob(glob.escape(template).replace("{map}", "*"))))  # noqa: PTH207
         else:
