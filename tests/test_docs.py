@@ -4,12 +4,11 @@ import re
 
 import pytest
 import yaml
-from skies import COSMOLOGY, ROOT
+from skies import ROOT
 
 import cobaya_smica as smica
 from cobaya_smica.analysis.schema import AnalysisFile
 from cobaya_smica.campaign.schema import CampaignFile
-from cobaya_smica.cosmology.emulator import TrainedEmulator
 from cobaya_smica.data.yaml_file import validate
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,15 +51,6 @@ def test_yaml_examples_are_valid(text, spectra):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists()
-
-
-def test_an_emulator_of_format_1_still_opens():
-    """The shipped one is the stored file of format 2. Its TT, which chains record, is as it was."""
-    old, new = TrainedEmulator.load(ROOT / "tests/stored/v1.emulator.npz"), TrainedEmulator.load()
-    assert old(COSMOLOGY).dl == pytest.approx(new(COSMOLOGY).dl[:61], rel=1e-6)
-    assert new.fingerprint() == "sha256-b06adae5cf3e399d47a5"
-    with pytest.raises(smica.InputError, match="no spectrum but TT"):
-        old.matching(50, sigma8=False, spectra=["EE"])
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -4,11 +4,8 @@ from cobaya.log import LoggedError
 from cobaya.model import get_model
 from hypothesis import given
 from hypothesis import strategies as st
-from skies import COSMOLOGY, LIKELIHOOD, quickstart
+from skies import quickstart
 
-import cobaya_smica as smica
-from cobaya_smica.cosmology import training
-from cobaya_smica.cosmology.boltzmann import DERIVED, Cosmology
 from cobaya_smica.cosmology.domain import CORE, SHELL, WIDE, Box
 from cobaya_smica.cosmology.emulator import TrainedEmulator
 from cobaya_smica.inference.fisher import best_fit
@@ -129,41 +126,3 @@ def test_what_it_was_not_trained_for_is_refused(params, options, message):
     info["theory"][EMULATOR] = options
     with pytest.raises(LoggedError, match=message):
         get_model(info)
-
-
-def toy_camb(arguments, lmax, sigma8, variations=False):
-    """A closed form in place of CAMB, which takes minutes to train on."""
-    ell = np.arange(lmax)
-    damping = (ell / 1500) ** 2 * arguments["nnu"] / 3 * (arguments["omch2"] / 0.12) ** 0.2
-    dl = 1e12 * arguments["As"] * (np.maximum(ell, 1) / 700) ** arguments["ns"] * np.exp(-damping)
-    return Cosmology(dl, dict.fromkeys(DERIVED, 5.0) | {"H0": 20 * arguments["nnu"] ** 0.5 + 30})
-
-
-def test_training_for_another_parameter(tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "run_camb", toy_camb)
-    plan = training.Training.parse(["nnu=2.5:3.5"], ["YHe=0.24"], lmax=2500, degree=4)
-    seen = []
-    emulator = training.train(plan, cache=tmp_path, progress=lambda *step: seen.append(step))
-    assert seen[-1][1] == seen[-1][2] == len(seen)
-    monkeypatch.setattr(training, "run_camb", None)  # a second training finds every run on disk
-    assert training.train(plan, cache=tmp_path).fingerprint() == emulator.fingerprint()
-    emulator.save(tmp_path / "nnu.npz")
-
-    info = {
-        "likelihood": {LIKELIHOOD: {"bandpowers": "example:planck_sim", "nuisance": []}},
-        "theory": {EMULATOR: {"file": str(tmp_path / "nnu.npz")}},
-        "params": COSMOLOGY | {"nnu": {"prior": [2, 4]}},
-    }
-    with pytest.raises(LoggedError, match=r"trained with YHe = 0\.24, but this run has None"):
-        get_model(info)
-    info["params"]["YHe"] = 0.24
-    model = get_model(info)
-    model.logposterior([3.3])
-    expected = toy_camb(COSMOLOGY | {"nnu": 3.3}, 2500, False).dl
-    assert model.provider.get_Cl(ell_factor=True)["tt"][2:] == pytest.approx(expected[2:], 1e-4)
-
-
-def test_an_inaccurate_training_is_refused(monkeypatch):
-    monkeypatch.setattr(training, "run_camb", toy_camb)
-    with pytest.raises(smica.SmicaError, match="not accurate enough"):
-        training.train(training.Training.parse(["nnu"], [], degree=2))

@@ -1,12 +1,13 @@
 """The command that trains an emulator."""
 
-import shutil
+from concurrent.futures import BrokenExecutor
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from .app import Force, app, check_free
+from ..data.errors import InputError, SmicaError
+from .app import app
 from .terminal import Terminal
 
 
@@ -24,33 +25,74 @@ def emulate(
     settings: Annotated[
         list[str] | None, typer.Option("--set", help="A fixed argument of CAMB, as NAME=VALUE.")
     ] = None,
-    lmax: Annotated[int, typer.Option(help="The spectrum is given below this multipole.")] = 3001,
+    lmax: Annotated[
+        int, typer.Option(help="The shell gives the spectra below this multipole.")
+    ] = 3001,
+    core_lmax: Annotated[
+        int | None,
+        typer.Option(help="The same for the core. By default 9001, unless --lmax is below 3001."),
+    ] = None,
     degree: Annotated[int, typer.Option(help="Of the polynomials.")] = 5,
     wide: Annotated[
         bool,
         typer.Option("--wide", help="Add a far wider tier, for runs that stop below l = 1000."),
     ] = False,
-    force: Force = False,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Local processes. By default, one for each core.")
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace the file if it is an earlier emulator.")
+    ] = False,
 ) -> None:
     """Train and validate an emulator of CAMB, for ΛCDM and any further parameters."""
-    from ..cosmology.training import Training, train
+    from ..cosmology.runs import RunCache
+    from ..cosmology.specification import Training
+    from ..cosmology.training import train
+    from ..cosmology.validation import NOTE
+    from ..data.workers import pool
 
-    check_free(output, force)
-    training = Training.parse(vary or [], settings or [], lmax=lmax, degree=degree, wide=wide)
-    cache = output.with_name(output.name + ".runs")
-    with Terminal() as terminal:
-        emulator = train(training, cache=cache, progress=terminal.progress)
-        emulator.save(output)
-        shutil.rmtree(cache)
-        checks: Any = emulator.header["validation"]
-        rows = [
-            [name, *(f"{check[name]:.1e}" if name in check else "" for check in checks)]
-            for name in checks[0]
-        ]
-        note = "chi2 is for a full sky with no noise; share is that over the chi² from the centre."
-        terminal.table(
-            "Largest errors on unseen points",
-            [["", "core", "shell", "wide"][: len(rows[0])], *rows],
-            note,
-        )
-        terminal.say(f"Use it as `cobaya_smica.Emulator: {{file: {output}}}`.")
+    _check_output(output, force)
+    options = {"lmax": lmax, "core_lmax": core_lmax, "degree": degree, "wide": wide}
+    training = Training.parse(vary or [], settings or [], **options)
+    cache = RunCache(output.with_name(output.name + ".runs"))
+    with pool(workers) as team:
+        if team is None:  # an MPI rank that has done its share
+            return
+        with Terminal() as terminal:
+            try:
+                emulator = train(
+                    training, cache=cache, executor=team[0], progress=terminal.progress
+                )
+            except BrokenExecutor:
+                raise SmicaError(
+                    "a worker died, perhaps for want of memory. Run the command again, with fewer "
+                    "--workers: the runs made so far are kept."
+                ) from None
+            _check_output(output, force)  # hours may have passed
+            emulator.save(output)
+            cache.clear()
+            checks = emulator.header["validation"]
+            rows = [
+                [name, *(f"{check[name]:.1e}" if name in check else "" for check in checks)]
+                for name in checks[0]
+            ]
+            heading = ["", "core", "shell", "wide"][: len(rows[0])]
+            terminal.table("Largest errors on unseen points", [heading, *rows], NOTE)
+            terminal.say(f"Use it as `cobaya_smica.Emulator: {{file: {output}}}`.")
+
+
+def _check_output(output: Path, force: bool) -> None:
+    """Only an emulator may be replaced, and only with --force."""
+    from ..cosmology.emulator import TrainedEmulator
+
+    if not (output.exists() or output.is_symlink()):
+        return
+    try:
+        TrainedEmulator.load(output)
+    except InputError:
+        raise InputError(
+            f"{output}: this exists, and is not an emulator, so it is never replaced. "
+            "Choose another -o, or move it."
+        ) from None
+    if not force:
+        raise InputError(f"{output}: this would be overwritten. Choose another -o, or add --force.")

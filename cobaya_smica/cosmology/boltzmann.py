@@ -1,6 +1,6 @@
 """One call of CAMB, set up as cobaya's own camb theory does it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +8,16 @@ import numpy as np
 from ..data.errors import InputError
 
 DERIVED = ("H0", "cosmomc_theta", "omegam", "sigma8", "rdrag", "age", "zrei", "YHe", "omegal")
+THERMAL = (
+    *("zstar", "rstar", "thetastar", "DAstar", "zdrag", "kd", "thetad"),
+    *("zeq", "keq", "thetaeq", "thetarseq", "Y_p", "DH", "N_eff", "omnuh2"),
+)
+"""Further derived parameters, which need no perturbations. The angles are 100 θ, as in CAMB."""
 SPECTRA = ("TT", "EE", "BB", "TE")
+POTENTIAL = ("PP", "PT", "PE")
 ALENS_NODES = (1.0, 0.0, 0.5, 1.5, 2.2)
 R_NODES = (0.05, 0.25, 0.5)
-_MICROKELVIN2 = 2.7255e6**2
+_MICROKELVIN = 2.7255e6
 
 
 class NoSolution(InputError):
@@ -19,16 +25,31 @@ class NoSolution(InputError):
 
 
 class Cosmology(NamedTuple):
-    """The lensed spectra, as D_l in µK² from l = 0, and the `DERIVED` parameters. `dl` is TT.
+    """What CAMB or its emulator gives.
 
-    `variations` has ``[node, spectrum, l]``: the lensed scalars at `ALENS_NODES` under "Alens", and
-    the tensors at `R_NODES` under "r".
+    Attributes
+    ----------
+    dl, polarisation
+        The lensed TT, and the other `SPECTRA`, as D_l in µK² from l = 0.
+    derived
+        The `DERIVED` parameters.
+    variations
+        As ``[node, spectrum, l]``: the lensed scalars at `ALENS_NODES` under "Alens", and the
+        tensors at `R_NODES` under "r".
+    potential
+        The lensing potential's [l(l + 1)]² C_l / 2π under "PP", and its [l(l + 1)]^(3/2) C_l / 2π
+        in µK with T and with E.
+    background
+        The `THERMAL` parameters and, at the redshifts asked for, "Hubble" in km/s/Mpc and the
+        comoving radial "distance" in Mpc.
     """
 
     dl: np.ndarray
-    derived: dict[str, float]
+    derived: dict[str, Any]
     polarisation: Mapping[str, np.ndarray] = {}
     variations: Mapping[str, np.ndarray] = {}
+    potential: Mapping[str, np.ndarray] = {}
+    background: Mapping[str, Any] = {}
 
     @property
     def spectra(self) -> dict[str, np.ndarray]:
@@ -36,44 +57,66 @@ class Cosmology(NamedTuple):
 
 
 def run_camb(
-    arguments: Mapping[str, Any], lmax: int, *, sigma8: bool = True, variations: bool = False
+    arguments: Mapping[str, Any],
+    lmax: int,
+    *,
+    sigma8: bool = True,
+    variations: Sequence[str] = (),
+    redshifts: Sequence[float] = (),
 ) -> Cosmology:
     """Solve for multipoles below `lmax`, given the arguments of `camb.set_params`.
 
     Asking for `sigma8` makes CAMB integrate more finely, which also moves the spectrum a little.
+    With neither it nor any multipoles, only the background is solved, in a hundredth of the time.
+    `variations` may name "Alens" and "r".
     """
     import camb
 
-    extra = {"redshifts": [0.0]} if sigma8 else {}
+    extra: dict[str, Any] = {"lmax": max(lmax, 30) - 1} | ({"redshifts": [0.0]} if sigma8 else {})
+    if arguments.get("r"):  # camb by itself would leave the tensors out for r < 0
+        extra["WantTensors"] = True
     try:
-        params = camb.set_params(**{**arguments, **extra, "lmax": lmax - 1})
-        results = camb.get_results(params)
+        params = camb.set_params(**{**arguments, **extra})
+        results = camb.get_results(params) if lmax or sigma8 else camb.get_background(params)
     except camb.baseconfig.CAMBUnknownArgumentError as error:
         raise InputError(f"CAMB does not know a setting ({error}). Check its spelling.") from None
     except (camb.baseconfig.CAMBError, camb.baseconfig.CAMBValueError) as error:
         raise NoSolution(f"CAMB has no solution at {dict(arguments)}: {error}") from None
-    background = results.get_derived_params()
-    derived = {
+    found = results.get_derived_params() | {
         "H0": params.H0,
         "cosmomc_theta": arguments.get("cosmomc_theta") or results.cosmomc_theta(),
         "omegam": params.omegam,
         "sigma8": results.get_sigma8_0() if sigma8 else np.nan,
-        "rdrag": background["rdrag"],
-        "age": background["age"],
         "zrei": results.Params.get_zre(),
         "YHe": params.YHe,
         "omegal": results.omega_de,
+        "Y_p": params.get_Y_p(),
+        "DH": params.get_DH(),
+        "N_eff": params.N_eff,
+        "omnuh2": params.omnuh2,
     }
-    tt, ee, bb, te = results.get_total_cls(lmax - 1).T * _MICROKELVIN2
-    derived = {name: float(value) for name, value in derived.items()}
-    more = _variations(results, arguments, lmax) if variations else {}
-    return Cosmology(tt, derived, {"TE": te, "EE": ee, "BB": bb}, more)
+    derived = {name: float(found[name]) for name in DERIVED}
+    background: dict[str, Any] = {name: float(found[name]) for name in THERMAL}
+    if (z := np.array(redshifts, dtype=float)).size:
+        background["Hubble"] = results.hubble_parameter(z)
+        background["distance"] = results.comoving_radial_distance(z)
+    if not lmax:
+        return Cosmology(np.zeros(0), derived, background=background)
+    tt, ee, bb, te = results.get_total_cls(lmax - 1).T * _MICROKELVIN**2
+    pp, pt, pe = results.get_lens_potential_cls(lmax - 1).T
+    potential = {"PP": pp, "PT": pt * _MICROKELVIN, "PE": pe * _MICROKELVIN}
+    more = {}
+    if "Alens" in variations:
+        more["Alens"] = [results.get_partially_lensed_cls(a, lmax - 1).T for a in ALENS_NODES]
+    if "r" in variations:
+        more["r"] = _tensors(arguments, lmax)
+    varied = {name: np.array(nodes) * _MICROKELVIN**2 for name, nodes in more.items()}
+    return Cosmology(tt, derived, {"TE": te, "EE": ee, "BB": bb}, varied, potential, background)
 
 
-def _variations(results: Any, arguments: Mapping[str, Any], lmax: int) -> dict[str, np.ndarray]:
+def _tensors(arguments: Mapping[str, Any], lmax: int) -> list[np.ndarray]:
     import camb
 
-    lensed = [results.get_partially_lensed_cls(factor, lmax - 1).T for factor in ALENS_NODES]
     tensors: list[np.ndarray] = []
     for r in R_NODES:
         params = camb.set_params(**{**arguments, "lmax": lmax - 1, "r": r})
@@ -83,7 +126,17 @@ def _variations(results: Any, arguments: Mapping[str, Any], lmax: int) -> dict[s
             transfers = camb.get_transfer_functions(params)
         transfers.power_spectra_from_transfer(params.InitPower)
         tensors.append(transfers.get_tensor_cls(lmax - 1).T)
-    return {"Alens": np.array(lensed) * _MICROKELVIN2, "r": np.array(tensors) * _MICROKELVIN2}
+    return tensors
+
+
+def installed_version() -> str | None:
+    """That of the camb package, which takes a second to import, and so is not imported."""
+    from importlib import metadata
+
+    try:
+        return metadata.version("camb")
+    except metadata.PackageNotFoundError:
+        return None
 
 
 def camb_defaults() -> dict[str, Any]:

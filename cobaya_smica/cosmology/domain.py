@@ -1,10 +1,14 @@
 """The boxes of parameter space in which an emulator holds, and points that fill them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from math import exp, log
 
 import numpy as np
+
+from ..data.errors import InputError
+from .sheet import Value
 
 Ranges = Mapping[str, tuple[float, float]]
 
@@ -42,27 +46,30 @@ _LOG_OFFSET = {"ombh2": 0.0, "omch2": 0.0, "cosmomc_theta": 0.0, "As": 0.0, "tau
 def _warp(name: str, value: float) -> float:
     if name not in _LOG_OFFSET:
         return value
-    shifted = value + _LOG_OFFSET[name]
-    return log(shifted) if shifted > 0 else -np.inf
+    if value + _LOG_OFFSET[name] <= 0:
+        raise InputError(f"the range of {name} must lie above {-_LOG_OFFSET[name] + 0:g}.")
+    return log(value + _LOG_OFFSET[name])
 
 
-def coordinates(names: tuple[str, ...], point: Mapping[str, float]) -> list[float]:
-    """The emulator's variables at a point given in CAMB's parameters."""
-    # CAMB turns reionisation off below this optical depth.
-    tau = point["tau"] if point["tau"] >= 0.001 else 0.0
-    values = {**point, "tau": tau, "As": point["As"] * exp(-2 * tau)}
-    return list(map(_warp, names, map(values.__getitem__, names)))
+def ln(x: Value) -> Value:
+    """The logarithm, and a value far outside any box where there is none."""
+    if isinstance(x, np.ndarray):
+        return np.log(np.maximum(x, 1e-300))
+    return log(x) if x > 0 else log(1e-300)
 
 
-def monomials(exponents: np.ndarray) -> Callable[[Sequence[float]], np.ndarray]:
-    """The function that gives a polynomial's terms, ``exponents[term, axis]``, at one point."""
-    orders = np.arange(exponents.max() + 1.0)
-    index = (exponents + orders.size * np.arange(exponents.shape[1])).T.copy()
-    return lambda x: np.multiply.reduce(np.power(np.array(x)[:, None], orders).take(index))
+def inside(scaled: list[Value]) -> Value:
+    """Whether scaled coordinates lie in their box. A NaN does not."""
+    result = True
+    for x in scaled:
+        result = result & (abs(x) < 1.000000001)
+    return result
 
 
 @dataclass(frozen=True)
 class Box:
+    """A range for each of CAMB's parameters, in the variables of the emulator's polynomials."""
+
     names: tuple[str, ...]
     centre: np.ndarray
     half_width: np.ndarray
@@ -72,9 +79,28 @@ class Box:
         low, high = np.array([[_warp(name, v) for v in ends] for name, ends in ranges.items()]).T
         return cls(tuple(ranges), (low + high) / 2, (high - low) / 2)
 
-    def scaled(self, coordinates: np.ndarray) -> np.ndarray:
-        """Coordinates in which the box is [-1, 1] on every axis."""
-        return (coordinates - self.centre) / self.half_width
+    @cached_property
+    def _axes(self) -> list[tuple[str, float | None, float, float]]:
+        offsets = map(_LOG_OFFSET.get, self.names)
+        return list(
+            zip(self.names, offsets, self.centre.tolist(), self.half_width.tolist(), strict=True)
+        )
+
+    def scaled(self, point: Mapping[str, Value]) -> list[Value]:
+        """CAMB's parameters as coordinates in which the box is [-1, 1] on every axis.
+
+        For a batch, every value must be an array. An axis that `point` lacks is at its centre.
+        """
+        # CAMB turns reionisation off below this optical depth.
+        tau = point["tau"] * (point["tau"] >= 0.001)
+        scaled = []
+        for name, offset, centre, half_width in self._axes:
+            if (x := tau if name == "tau" else point.get(name)) is None:
+                x = centre + 0 * tau
+            elif offset is not None:
+                x = ln(x + offset) - 2 * tau if name == "As" else ln(x + offset)
+            scaled.append((x - centre) / half_width)
+        return scaled
 
     def point(self, scaled: np.ndarray) -> dict[str, float]:
         """CAMB's parameters at scaled coordinates."""

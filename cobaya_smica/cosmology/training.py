@@ -1,40 +1,50 @@
-"""Training an emulator from CAMB, and validating it on points that it has not seen."""
+"""Training an emulator from CAMB.
 
-import json
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+The base is many runs at a modest lmax and the lowest lensing accuracy. Higher multipoles, the
+lensing potential and other accuracies vary more gently with the parameters and cost far more a run,
+so they are refinements, with polynomials of lower degree.
+"""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
 from math import ceil
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..data.errors import InputError, SmicaError, suggest
-from ..data.files import atomic, fingerprint
 from ..data.progress import Progress, silent
-from .boltzmann import DERIVED, SPECTRA, Cosmology, NoSolution, camb_defaults, run_camb
-from .domain import CORE, SHELL, WIDE, Box, Ranges
+from . import regression as fit
+from . import validation
+from .boltzmann import Cosmology, camb_defaults, installed_version
+from .domain import WIDE, Box
 from .emulator import TrainedEmulator
-from .extension import LIMITS
-from .regression import Samples, extend, fit_tier, validate, validate_extension
-
-# The core and the shell of some common extensions.
-EXTENSIONS = {
-    "nnu": ((2.2, 4.0), (1.5, 5.0)),
-    "mnu": ((0.0, 0.4), (0.0, 1.0)),
-    "nrun": ((-0.04, 0.04), (-0.1, 0.1)),
-    "Alens": ((0.7, 1.6), (0.2, 2.4)),
-    "YHe": ((0.17, 0.32), (0.1, 0.4)),
-}
-CORE_LIMIT = 0.1
-"""The largest chi² of the error in the core, for a full sky with no noise."""
-SHELL_LIMIT = 1e-3
-"""The same in the shell, as a share of the chi² of the distance from the core's centre."""
-POLARISED_LIMIT = 0.5
-"""The same in the core for T, E and B together, from l = 50."""
+from .runs import Kind, Point, RunCache, Runs, Samples
+from .specification import Training
+from .tier import Tier
+from .variants import Shifts, Variant, effective_accuracy, fixes_accuracy
 
 WIDE_LMAX = 1001
+
+
+class _Terms(NamedTuple):
+    """A polynomial, and the runs that fit it.
+
+    One power of a parameter counts as its entry in `costs` towards a term's degree, or else as
+    `other`. So parameters that the spectra follow almost linearly get fewer terms.
+    """
+
+    costs: Mapping[str, float]
+    other: float
+    points_per_term: float
+    least_degree: int = 5
+
+    def exponents(self, training: Training) -> np.ndarray:
+        costs = [self.costs.get(name, self.other) for name in training.core]
+        return fit.polynomial(costs, max(training.degree, self.least_degree))
+
+    def count(self, training: Training) -> int:
+        return ceil(len(self.exponents(training)) * self.points_per_term)
 
 
 class _Plan(NamedTuple):
@@ -42,229 +52,205 @@ class _Plan(NamedTuple):
 
     Attributes
     ----------
-    costs, other
-        What one power of a parameter counts towards a term's degree. ln D_l is nearly linear in
-        the `other` ones.
     threshold
-        Modes are kept if they can change the spectrum by this many cosmic-variance σ.
+        Modes are kept if they can change a spectrum by this many cosmic-variance σ.
+    hubble
+        The range in which CAMB seeks H0.
+    refinement
+        For the potential and for high l, at the lensing `accuracy`. Without it a tier has only TT.
+    others
+        For the change from that accuracy to each other.
     """
 
-    costs: Mapping[str, float]
-    other: float
-    points_per_term: float
+    base: _Terms
     threshold: float
     hubble: tuple[int, int] = (5, 200)
-    extended: bool = True
+    refinement: _Terms | None = None
+    accuracy: float = 1
+    others: Mapping[float, _Terms] = {}
 
 
+_LINEAR = _Terms({}, 5, 1.1)
+_HIGH_ALENS = _Terms({"ombh2": 2.5, "omch2": 2.5, "cosmomc_theta": 2.5, "tau": 2.5}, 3, 1.85)
 _PLANS = (
-    _Plan({"ombh2": 1.5, "omch2": 1.25, "cosmomc_theta": 1.25, "tau": 1.0}, 1.66, 2.7, 8e-3),
-    _Plan({"ombh2": 1.0, "omch2": 1.0, "cosmomc_theta": 1.0, "tau": 1.0}, 1.5, 2.2, 2e-2),
     _Plan(
-        {"ombh2": 0.71, "omch2": 0.55, "cosmomc_theta": 0.62, "tau": 1.66},
-        1.66,
-        2.0,
+        _Terms({"ombh2": 1.5, "omch2": 1.25, "cosmomc_theta": 1.25, "tau": 1.0}, 1.66, 2.7, 2),
+        8e-3,
+        refinement=_Terms({"ombh2": 1.66, "omch2": 1.66, "tau": 1.66}, 2.5, 2.1),
+        accuracy=4,
+        others={1: _Terms({"ombh2": 2.5, "omch2": 2.5, "tau": 2.5}, 3, 2.0), 15: _LINEAR},
+    ),
+    _Plan(
+        _Terms({"ombh2": 1.0, "omch2": 1.0, "cosmomc_theta": 1.0, "tau": 1.0}, 1.5, 2.2, 2),
+        2e-2,
+        refinement=_Terms({"omch2": 1.66, "tau": 1.66}, 2.5, 1.5),
+        others={4: _Terms({"omch2": 2.5, "tau": 2.5}, 3, 1.6)},
+    ),
+    _Plan(
+        _Terms({"ombh2": 0.71, "omch2": 0.55, "cosmomc_theta": 0.62, "tau": 1.66}, 1.66, 2.0, 2),
         2e-2,
         (8, 130),
-        extended=False,
     ),
 )
+_HIGH_ENDS = (3251, 3501, 4001, 4501, 5001, 6001, 7001)  # CAMB's shifts fall as 1 / lmax²
+_ACCURACIES = (1.14, 1.28, 1.6, 2, 2.8, 6, 8, 11, 15)  # besides 1 and 4
 
 
-@dataclass(frozen=True)
-class Training:
-    """What to emulate.
+class Trainer:
+    """The steps of a training. Each design has its own seed, so no check is a training run."""
 
-    Attributes
-    ----------
-    core, shell
-        The range of each of CAMB's parameters. That of `As` applies to As exp(-2 tau).
-    settings
-        Further arguments of CAMB, which stay fixed.
-    lmax
-        The spectrum is given below this multipole.
-    checks
-        The number of validation points in each tier.
-    wide
-        Whether to add the tier for runs that stop below l = 1000.
-    """
+    def __init__(self, training: Training, runs: Runs) -> None:
+        self.training, self.runs = training, runs
+        self.ranges = [training.core, training.shell]
+        if training.wide:
+            self.ranges.append({n: WIDE.get(n, ends) for n, ends in training.shell.items()})
+        self.boxes, self.plans = [Box.of(r) for r in self.ranges], _PLANS[: len(self.ranges)]
+        self.centre = self.boxes[0].point(np.zeros(len(training.core)))
+        self.base, self.top = Variant(training.lmax, 1, True), training.top
+        self.free = not fixes_accuracy(training.settings)
+        if not self.free:
+            self.plans = tuple(plan._replace(accuracy=1, others={}) for plan in self.plans)
 
-    core: Ranges = field(default_factory=lambda: CORE)
-    shell: Ranges = field(default_factory=lambda: SHELL)
-    settings: Mapping[str, Any] = field(default_factory=lambda: {"lens_potential_accuracy": 1})
-    lmax: int = 3001
-    degree: int = 5
-    checks: int = 40
-    wide: bool = False
+    def variants(self) -> list[Variant]:
+        """The settings at which the centre of the core is run."""
+        ends = {*range(510, 3001, 200), 3001, *_HIGH_ENDS, self.training.lmax, self.top}
+        grid = [
+            Variant(lmax, accuracy, sigma8)
+            for lmax in sorted(end for end in ends if end <= self.top)
+            for accuracy in ((1, 4) if self.free else (1,))
+            for sigma8 in (False, True)
+        ]
+        more = {*_ACCURACIES, max(15, effective_accuracy(None, self.top))} if self.free else set()
+        return grid + [Variant(self.top, accuracy, True) for accuracy in sorted(more)]
 
-    def __post_init__(self) -> None:
-        defaults = camb_defaults()
-        if list(self.core) != list(self.shell) or not set(CORE) <= set(self.core):
-            raise InputError(f"the core and the shell need the same parameters, with {list(CORE)}.")
-        for name, (low, high) in self.core.items():
-            if name not in defaults or name in ("H0", "thetastar", "zrei"):
-                raise InputError(f"CAMB cannot vary '{name}' here. {suggest(name, EXTENSIONS)}")
-            if name in self.settings:
-                raise InputError(f"{name} is both varied and set. Choose one.")
-            if not self.shell[name][0] <= low < high <= self.shell[name][1]:
-                raise InputError(f"the range of {name} must increase, and lie within its shell's.")
-        if not (1 <= self.degree <= 7 and 30 <= self.lmax <= 10_001 and len(self.core) <= 10):
-            raise InputError("the limits are degree 7, lmax 10,001 and 10 parameters.")
+    def checked_variants(self, index: int) -> list[Variant]:
+        """Settings for a tier's checks. Most lie between those of the training."""
+        top, lmax = self.top if index == 0 else self.training.lmax, self.training.lmax
+        cases = [
+            (top, None, False),
+            (max(30, top * 17 // 18), 1, True),
+            (max(30, (top + 3 * lmax) // 4), 3, True),
+            (max(30, lmax * 5 // 6), None, False),
+        ]
+        kinds = [Variant(n, effective_accuracy(a, n) if self.free else 1, s) for n, a, s in cases]
+        return [kinds[k % len(kinds)] for k in range(ceil(self.training.checks / 5))]
 
-    @classmethod
-    def parse(cls, vary: Sequence[str], settings: Sequence[str], **options: Any) -> "Training":
-        """From the command line's ``NAME[=LOW:HIGH[:LOW:HIGH]]`` and ``NAME=VALUE``."""
-        core, shell, fixed = dict(CORE), dict(SHELL), dict(cls().settings)
-        for text in vary:
-            name, _, ends = text.partition("=")
-            if not ends and name not in EXTENSIONS:
-                raise InputError(f"--vary {name} needs a range: write {name}=LOW:HIGH.")
-            core[name], shell[name] = _ranges(name, ends) if ends else EXTENSIONS[name]
-        for text in settings:
-            name, equals, value = text.partition("=")
-            if not equals or name in ("lmax", "H0"):
-                raise InputError(f"--set {text}: write NAME=VALUE. For lmax, use --lmax.")
-            try:
-                fixed[name] = json.loads(value.lower())
-            except ValueError:
-                fixed[name] = value
-        return cls(core, shell, fixed, **options)
+    def base_count(self, plan: _Plan) -> int:
+        """The number of training runs of a tier's base."""
+        axis = self.boxes[0].names.index("tau")
+        polarised = fit.with_reionisation(plan.base.exponents(self.training), axis)
+        return max(
+            plan.base.count(self.training), ceil(1.6 * len(polarised)) if plan.refinement else 0
+        )
 
+    def total(self) -> int:
+        """The number of runs of CAMB."""
+        training, total = self.training, len(self.variants()) + 1
+        for index, plan in enumerate(self.plans):
+            total += self.base_count(plan) + training.checks
+            total += plan.base.count(training) + training.checks  # of the background
+            if plan.refinement:
+                total += sum(t.count(training) for t in (plan.refinement, *plan.others.values()))
+                total += len(self.checked_variants(index))
+        return total
 
-def _ranges(name: str, text: str) -> tuple[tuple[float, float], tuple[float, float]]:
-    """A core and a shell. The default shell is twice as wide, and keeps a positive range so."""
-    try:
-        low, high, *shell = map(float, text.split(":"))
-        margin = (high - low) / 2
-        wide = (max(low - margin, low / 2) if low >= 0 else low - margin, high + margin)
-        bottom, top = shell or wide
-    except ValueError:
-        raise InputError(
-            f"--vary {name}={text}: write two or four numbers, parted by colons."
-        ) from None
-    return (low, high), (bottom, top)
-
-
-def _exponents(costs: Sequence[float], budget: float) -> list[tuple[int, ...]]:
-    if not costs:
-        return [()]
-    return [
-        (power, *rest)
-        for power in range(int(budget / costs[0] + 1e-9) + 1)
-        for rest in _exponents(costs[1:], budget - power * costs[0])
-    ]
-
-
-class _Runs:
-    """Calls of CAMB, counted for the progress bar and kept on disk for a restart."""
-
-    def __init__(self, training: Training, total: int, cache: Path | None, progress: Progress):
-        self.training, self.total, self.cache, self.progress = training, total, cache, progress
-        self.done = 0
-
-    def fill(self, box: Box, plan: _Plan, count: int, seed: int) -> Samples:
-        """Points of the box at which CAMB has a solution."""
+    def fit_base(self) -> tuple[list[Tier], list[validation.Errors]]:
+        """Each tier with its derived parameters and lensed spectra, and their errors."""
+        training, tiers, checks = self.training, [], []
+        (centre,) = self.runs.solve([(self.centre, Kind(self.base))])
         samples: Samples = []
-        for point in box.design(3 * count, seed):
-            with suppress(NoSolution):
-                samples.append((point, self(point, plan.hubble, variations=plan.extended)))
-            if len(samples) == count:
-                return samples
-        raise InputError("CAMB has no solution in most of these ranges. Narrow them.")
+        for index, (box, plan) in enumerate(zip(self.boxes, self.plans, strict=True)):
+            kind = Kind(self.base, ("Alens", "r") if plan.refinement else (), plan.hubble)
+            # Some points of the tier inside keep this one accurate where posteriors lie.
+            samples = samples[: len(samples) // 4] if index < 2 else samples
+            samples += self.runs.fill(box, 1 + index, [kind] * self.base_count(plan))
+            lmax = training.lmax if index < 2 else min(training.lmax, WIDE_LMAX)
+            given = box, plan.base.exponents(training), samples, plan.threshold, lmax
+            sheets = fit.fit_base(*given) | (fit.fit_polarisation(*given) if index < 2 else {})
+            tiers.append(tier := Tier(box, sheets, self.base))
+            unseen = self.runs.fill(box, 11 + index, [kind] * training.checks)
+            checks.append(validation.validate_base(tier, unseen, centre))
+            if index < 2:
+                checks[-1] |= validation.validate_polarisation(tier, unseen, centre)
+            validation.require_accuracy(checks)  # before the slower runs
+        return tiers, checks
 
-    def __call__(
-        self,
-        point: Mapping[str, float],
-        hubble: tuple[int, int],
-        lmax: int = 0,
-        sigma8: bool = True,
-        variations: bool = False,
-    ) -> Cosmology:
-        lmax = lmax or self.training.lmax
-        arguments = {**self.training.settings, "theta_H0_range": hubble, **point}
-        file = self.cache and self.cache / f"{fingerprint(arguments, lmax, sigma8)}.npz"
-        if file and file.exists():
-            with np.load(file) as stored:
-                result = Cosmology(
-                    stored["TT"],
-                    dict(zip(DERIVED, stored["derived"].tolist(), strict=True)),
-                    *(
-                        {k: stored[k] for k in keys if k in stored}
-                        for keys in (SPECTRA[1:], LIMITS)
-                    ),
-                )
-        else:
-            result = run_camb(arguments, lmax, sigma8=sigma8, variations=variations)
-            if file:
-                arrays: dict = {**result.spectra, **result.variations}
-                with atomic(file) as scratch:
-                    np.savez(scratch, derived=list(result.derived.values()), **arrays)
-        self.done += 1
-        self.progress("Running CAMB", self.done, self.total)
-        return result
+    def refine(self, tiers: list[Tier], checks: list[validation.Errors]) -> TrainedEmulator:
+        """Add the background, high l, the potential and CAMB's other settings to a base."""
+        training, variants = self.training, self.variants()
+        runs = self.runs.solve([(self.centre, Kind(variant)) for variant in variants])
+        central = dict(zip(variants, runs, strict=True))
+        shifts = fit.fit_shifts(central, Variant(self.top, self.plans[0].accuracy, True))
+        tiers, checks = list(tiers), [dict(errors) for errors in checks]
+        for index, plan in enumerate(self.plans):
+            tiers[index] = self._add_background(tiers[index], index, checks[index])
+            if plan.refinement:
+                tiers[index] = self._add_refinement(tiers[index], index, central)
+                checks[index] |= self._check_refinement(tiers[index], index, shifts)
+        validation.require_accuracy(checks)
+        header = {
+            "camb": installed_version(),
+            "settings": dict(training.settings),
+            "defaults": camb_defaults(),
+            "ranges": [dict(r) for r in self.ranges],
+            "validation": checks,
+        }
+        return TrainedEmulator(tuple(tiers), header, shifts)
+
+    def _add_background(self, tier: Tier, index: int, errors: validation.Errors) -> Tier:
+        plan, training = self.plans[index], self.training
+        kind = Kind(None, hubble=plan.hubble)
+        samples = self.runs.fill(tier.box, 21 + index, [kind] * plan.base.count(training))
+        sheets = fit.fit_background(tier.box, plan.base.exponents(training), samples)
+        tier = replace(tier, sheets={**tier.sheets, **sheets})
+        unseen = self.runs.fill(tier.box, 51 + index, [kind] * training.checks)
+        errors |= validation.validate_background(tier, unseen)
+        return tier
+
+    def _add_refinement(self, tier: Tier, index: int, central: Mapping[Variant, Cosmology]) -> Tier:
+        plan, training, box = self.plans[index], self.training, tier.box
+        assert plan.refinement
+        refined = Variant(self.top if index == 0 else training.lmax, plan.accuracy, True)
+        count, high = plan.refinement.count(training), refined.lmax > training.lmax
+        lensed = min(count, _HIGH_ALENS.count(training)) if high else 0
+        kinds = [Kind(refined, ("Alens",) if k < lensed else ()) for k in range(count)]
+        samples = self.runs.fill(box, 31 + index, kinds)
+        given = (
+            box,
+            plan.refinement.exponents(training),
+            [(self.centre, central[refined]), *samples],
+        )
+        sheets = fit.fit_potential(*given, plan.threshold, refined)
+        if high:
+            sheets |= fit.fit_high(*given, plan.threshold, training.lmax, lensing=False)
+            given = box, _HIGH_ALENS.exponents(training), [s for s in samples if s[1].variations]
+            sheets |= fit.fit_high(*given, plan.threshold, training.lmax, lensing=True)
+        for accuracy, terms in plan.others.items():
+            variant, some = refined._replace(accuracy=accuracy), samples[: terms.count(training)]
+            runs = self.runs.solve([(point, Kind(variant)) for point, _ in some])
+            pairs: list[tuple[Point, Cosmology, Cosmology]]
+            pairs = [(self.centre, central[variant], central[refined])]
+            pairs += [(point, run, same) for (point, same), run in zip(some, runs, strict=True)]
+            exponents = terms.exponents(training)
+            sheets |= fit.fit_accuracy(box, exponents, pairs, plan.threshold, variant)
+        accuracies = tuple(sorted([plan.accuracy, *plan.others]))
+        return Tier(box, {**tier.sheets, **sheets}, tier.base, refined, accuracies)
+
+    def _check_refinement(self, tier: Tier, index: int, shifts: Shifts) -> validation.Errors:
+        variants = self.checked_variants(index)
+        unseen = self.runs.fill(tier.box, 41 + index, [Kind(variant) for variant in variants])
+        return validation.validate_variants(tier, shifts, unseen, variants)
 
 
 def train(
-    training: Training, *, cache: Path | None = None, progress: Progress = silent
+    training: Training,
+    *,
+    cache: RunCache | None = None,
+    executor: Executor | None = None,
+    progress: Progress = silent,
 ) -> TrainedEmulator:
-    """Fit and validate an emulator. With a `cache` folder, a stopped training resumes."""
-    import camb
-
-    ranges = [training.core, training.shell]
-    if training.wide:
-        ranges.append({name: WIDE.get(name, ends) for name, ends in training.shell.items()})
-    boxes, plans = [Box.of(r) for r in ranges], _PLANS[: len(ranges)]
-    exponents = [
-        np.array(
-            _exponents([p.costs.get(name, p.other) for name in training.core], training.degree)
-        )
-        for p in plans
-    ]
-    counts = [ceil(len(e) * p.points_per_term) for e, p in zip(exponents, plans, strict=True)]
-    ends = [*range(510, training.lmax, 200), training.lmax]
-    variants = [[lmax, sigma8] for lmax in ends for sigma8 in (False, True)]
-    total = sum(counts) + len(plans) * training.checks + len(variants)
-    run = _Runs(training, total, cache, progress)
-
-    centre = boxes[0].point(np.zeros(len(training.core)))
-    central = [run(centre, plans[0].hubble, lmax, bool(sigma8)) for lmax, sigma8 in variants]
-    spectra = [one.dl for one in central]
-    offsets = np.zeros((len(variants), training.lmax))
-    for offset, dl in zip(offsets, spectra, strict=True):
-        offset[2 : dl.size] = np.log(dl[2:] / spectra[-1][2 : dl.size])
-
-    tiers, checks = [], []
-    samples: Samples = []
-    for index, (box, plan) in enumerate(zip(boxes, plans, strict=True)):
-        # Some points of the tier inside keep this one accurate where posteriors lie.
-        samples = samples[: len(samples) // 4] if index < 2 else samples
-        samples += run.fill(box, plan, counts[index], seed=1 + index)
-        lmax = training.lmax if index < 2 else min(training.lmax, WIDE_LMAX)
-        tiers.append(fit_tier(box, exponents[index], samples, plan.threshold, lmax))
-        unseen = run.fill(box, plan, training.checks, seed=11 + index)
-        checks.append(validate(tiers[-1], unseen, spectra[-1][:lmax]))
-        if unseen[0][1].variations:
-            tiers[-1] = extend(tiers[-1], samples, plan.threshold)
-            checks[-1] |= validate_extension(tiers[-1], unseen, central[-1])
-    share = max(check["share"] for check in checks)
-    if checks[0]["chi2"] > CORE_LIMIT or share > SHELL_LIMIT:
-        raise SmicaError(
-            f"the emulator is not accurate enough: its error has a chi² of up to "
-            f"{checks[0]['chi2']:.2g} in the core (limit {CORE_LIMIT}), and up to "
-            f"{share:.2g} of the chi² itself in the shell (limit {SHELL_LIMIT}). "
-            "Narrow the ranges, or raise the degree."
-        )
-    if (error := checks[0].get("polarised chi2", 0.0)) > POLARISED_LIMIT:
-        raise SmicaError(
-            f"the emulator's polarisation is not accurate enough: its error has a chi² of up to "
-            f"{error:.2g} (limit {POLARISED_LIMIT}). Narrow the ranges, or raise the degree."
-        )
-    header = {
-        "camb": camb.__version__,
-        "settings": dict(training.settings),
-        "defaults": camb_defaults(),
-        "ranges": [dict(r) for r in ranges],
-        "variants": variants,
-        "validation": checks,
-    }
-    return TrainedEmulator(tuple(tiers), header, offsets)
+    """Fit and validate an emulator. With a `cache`, a stopped training resumes."""
+    runs = Runs(training.settings, cache, executor, progress)
+    trainer = Trainer(training, runs)
+    runs.total = trainer.total()
+    return trainer.refine(*trainer.fit_base())

@@ -17,6 +17,7 @@ renames:
   omegak: omk
   yhe: YHe
   yheused: YHe
+  YpBBN: Y_p
 # A point for which CAMB has no solution has no likelihood. Any other error stops the run.
 stop_at_error: true
 # Evaluations per second

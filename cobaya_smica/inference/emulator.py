@@ -4,20 +4,35 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from cobaya.theory import Theory
 
-from ..cosmology.boltzmann import DERIVED, SPECTRA, Cosmology, NoSolution, run_camb
-from ..cosmology.emulator import RETRAIN, TrainedEmulator
-from ..data.bins import dl_factor
-from ..data.emission import T_CMB
+from ..cosmology.boltzmann import (
+    DERIVED,
+    POTENTIAL,
+    SPECTRA,
+    THERMAL,
+    Cosmology,
+    NoSolution,
+    installed_version,
+    run_camb,
+)
+from ..cosmology.emulator import ANGLES, RETRAIN, Predictor, TrainedEmulator
+from ..cosmology.sheet import Value
+from ..cosmology.spectra import STANDARD
+from ..cosmology.variants import ACCURACY
 from ..data.errors import InputError, blame
 from .adapter import check_unchanged, logged
+from .products import DENSITIES, REDSHIFT_PRODUCTS, CambProducts, spectrum_name
 
 _ALIASES = {"omega_de": "omegal", "zre": "zrei"}
+_GIVEN = ("ombh2", "omch2", "omk", "TCMB", "As")  # camb repeats these inputs as derived ones
+_ONLY_CAMB = (
+    *("Pk_interpolator", "Pk_grid", "sigma_R", "sigma8_z", "fsigma8", "Omega_nu_massive"),
+    *("unlensed_Cl", "lensed_scal_Cl", "source_Cl", "CAMBdata"),
+)
 
 
-class Emulator(Theory):
-    """A fast stand-in for the camb theory: the lensed spectra and derived parameters.
+class Emulator(CambProducts):
+    """A fast stand-in for the camb theory: lensed spectra, distances and derived parameters.
 
     It takes camb's options and refuses what it was not trained for. It never extrapolates:
     beyond its validated ranges it calls CAMB.
@@ -31,7 +46,7 @@ class Emulator(Theory):
     external_primordial_pk: bool
     use_non_linear_ratio: bool
 
-    _at_resume_prefer_new = (*Theory._at_resume_prefer_new, "file")
+    _at_resume_prefer_new = (*CambProducts._at_resume_prefer_new, "file")
 
     @classmethod
     def get_modified_defaults(cls, defaults: dict, input_options: Mapping = {}) -> dict:
@@ -50,10 +65,17 @@ class Emulator(Theory):
                     raise InputError(f"it cannot follow `{option}`. Use the camb theory.")
             if self.path not in (None, "global"):
                 raise InputError("it cannot follow a CAMB at `path`. Use the camb theory.")
+        if (installed := installed_version()) not in (None, self._trained.header["camb"]):
+            self.mpi_warning(
+                "%s was trained on CAMB %s, but %s is installed. It gives the results of the "
+                "first, except beyond its ranges, where it calls the second. %s",
+                *(self._label, self._trained.header["camb"], installed, RETRAIN),
+            )
         self._settings = dict(self.extra_args or {})
-        self._lmax = int(self._settings.pop("lmax", 1)) + 1
+        self._lmax = int(self._settings.pop("lmax", 2)) + 1
         self._hubble_range = tuple(self._settings.pop("theta_H0_range", (10, 100)))
-        self._sigma8, self._spectra = False, {"TT"}
+        self._spectra: set[str] = set()
+        self._wanted: set[str] = set()
 
     def _camb_name(self, name: str) -> str:
         name = self.renames.get(name, name)
@@ -62,22 +84,32 @@ class Emulator(Theory):
     def _with_aliases(self, names: set[str]) -> set[str]:
         return names | {a for a in (*self.renames, *_ALIASES) if self._camb_name(a) in names}
 
+    # It claims all that camb would, so as to refuse in its own words what it cannot do.
     def get_can_support_params(self) -> set[str]:
-        # Take all that camb would, so as to refuse the untrained ones in our own words.
-        return self._with_aliases({*self._trained.header["defaults"], "sigma8"})
+        return self._with_aliases({*self._trained.header["defaults"], "sigma8", "omnuh2"})
 
     def get_can_provide_params(self) -> set[str]:
-        return self._with_aliases(set(DERIVED))
+        return self._with_aliases({*DERIVED, *THERMAL, *DENSITIES, *_GIVEN, "h"})
+
+    def get_can_provide(self) -> tuple[str, ...]:
+        return _ONLY_CAMB
 
     def must_provide(self, **requirements: Any) -> None:
         super().must_provide(**requirements)
-        self._sigma8 |= "sigma8" in requirements
-        for spectrum, lmax in (requirements.get("Cl") or {}).items():
-            with logged(self):
-                if spectrum.upper() not in SPECTRA:
-                    raise InputError(f"{self._label} has no {spectrum} spectrum. Use camb.")
-            self._spectra.add(spectrum.upper())
-            self._lmax = max(self._lmax, lmax + 1)
+        with logged(self), blame(self._label):
+            for name, options in requirements.items():
+                if name in _ONLY_CAMB:
+                    raise InputError(
+                        f"it has no {name}, which this run asks for. Use the camb theory, with "
+                        "the rest of the yaml as it is."
+                    )
+                if name == "Cl":
+                    self._spectra |= {spectrum_name(key) for key in options}
+                    self._lmax = max(self._lmax, *(int(lmax) + 1 for lmax in options.values()))
+                elif name in REDSHIFT_PRODUCTS:
+                    self.add_redshifts(name, options)
+                else:
+                    self._wanted.add(self._camb_name(name))
 
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
@@ -87,39 +119,115 @@ class Emulator(Theory):
         }
         varied = {self._camb_name(p) for p in self.input_params if p not in constants}
         # In `post`, sigma8 is a stored constant, and the spectra must stay those of the chain.
-        self._sigma8 |= "sigma8" in constants
-        with logged(self), blame(self._label):
-            trained.check(fixed, varied)
-            given = {*fixed, *varied}
-            if len(given & {"H0", "cosmomc_theta"}) != 1 or "tau" not in given:
-                raise InputError(f"it needs tau, and one of H0 and cosmomc_theta. {RETRAIN}")
-            self._emulate = trained.matching(
-                max(self._lmax, 3), sigma8=self._sigma8, spectra=self._spectra
-            )
-        known = {*trained.names, *(trained.extras & given), "H0"}
+        self._sigma8 = "sigma8" in self._wanted or "sigma8" in constants
+        self._accuracy = self._lensing_accuracy(fixed.get(ACCURACY))
+        given = {*varied, *(name for name, value in fixed.items() if value is not None)}
         values = trained.header["defaults"] | fixed
-        self._constants = {name: values[name] for name in known if values.get(name) is not None}
-        self._inputs = {p: n for p in self.input_params if (n := self._camb_name(p)) in known}
+        # The background depends on none of these, so any value in the core will do.
+        if not (self._spectra or self._sigma8 or {"zrei", "As"} & self._wanted):
+            centre = trained.tiers[0].box.point(np.zeros(len(trained.names)))
+            values |= {name: centre[name] for name in {"tau", "As", "ns"} - given}
+            given.add("tau")
+        self._thermal = bool(self._wanted & {*THERMAL, "omeganu"}) or "thetastar" in given
+        with logged(self), blame(self._label):
+            trained.check(fixed | {ACCURACY: self._accuracy}, varied)
+            if len(given & set(ANGLES)) != 1 or "tau" not in given:
+                raise InputError(f"it needs tau, and one of {', '.join(ANGLES)}. {RETRAIN}")
+            self._predict = self._predictor(self._spectra)
+        known = {*trained.names, *trained.extras, *ANGLES}
+        self._inputs = {p: n for p in self.input_params if (n := self._camb_name(p)) in varied}
+        self._constants = {
+            name: float(values[name])
+            for name in known - varied
+            if values.get(name) is not None
+            and not (name in trained.extras and values[name] == STANDARD[name])
+        }
+        self._fixed = {name: values[name] for name in ("omk", "TCMB")}
         self._outputs = {p: self._camb_name(p) for p in self.output_params}
-        self._ell = np.arange(self._emulate.lmax)
+        self._further: dict[str, Predictor] = {}
+        self.ell = np.arange(self._lmax)
+
+    def _lensing_accuracy(self, stated: float | None) -> float | None:
+        """The accuracy that the camb theory would use. None is CAMB's default."""
+        header = self._trained.header
+        if stated is not None or self._trained.follows_accuracy:
+            return 1 if stated is None and "PP" in self._spectra else stated
+        if not self._spectra:
+            return header["settings"].get(ACCURACY)
+        if ACCURACY in header.get("implied", ()):
+            stated = header["settings"].get(ACCURACY)
+            self.mpi_warning(
+                "%s has only %s: %s, while camb's default is 4 or more. TT differs by 0.5%% at "
+                "l = 3000, and BB by 5%%. State that accuracy in `extra_args`, or train it again.",
+                *(self._label, ACCURACY, stated),
+            )
+        return 1 if stated is None and "PP" in self._spectra else stated
+
+    def _predictor(self, spectra: set[str]) -> Predictor:
+        return self._trained.matching(
+            self._lmax if spectra else 3,
+            sigma8=self._sigma8,
+            spectra=[name for name in (*SPECTRA, *POTENTIAL) if name in spectra],
+            accuracy=self._accuracy,
+            thermal=self._thermal,
+            redshifts=self.redshifts,
+        )
 
     def calculate(self, state: dict, want_derived: bool = True, **values: float) -> bool:
         point = self._constants | {name: float(values[p]) for p, name in self._inputs.items()}
         self.points += 1
-        result = self._emulate(point) or self._call_camb(point)
-        low, high = self._hubble_range
-        if result is None or not ("H0" in point or low <= result.derived["H0"] <= high):
+        result = self._predict(point) or self._call_camb(point)
+        if result is None or not self._hubble_allowed(point, result):
             return False
-        state["spectra"], state["cosmology"] = result.spectra, result.derived
-        result.derived.update(point)
-        if want_derived:
-            state["derived"] = {p: result.derived[name] for p, name in self._outputs.items()}
+        self._fill(state, point, result, want_derived)
         return True
 
-    def _call_camb(self, point: dict[str, float]) -> Cosmology | None:
-        settings = self._trained.header["settings"] | {"theta_H0_range": self._hubble_range}
+    def calculate_batch(self, state: dict, **values: float | np.ndarray) -> np.ndarray:
+        """`calculate` for n points at once, in single precision and with no call of CAMB.
+
+        Each input parameter is a float or an ``(n,)`` array. Once `state` is the current one,
+        the batch is the last axis of every product: `get_Cl` gives ``[l, n]``, which may be
+        read-only, `get_Hubble` gives ``[z, n]``, and `get_param` and ``state["derived"]`` give
+        ``(n,)``.
+
+        Returns
+        -------
+        Which points were served. The others must go through `calculate`: their columns are
+        finite, but mean nothing.
+        """
+        shape = np.broadcast_shapes((1,), *map(np.shape, values.values()))
+        given = self._constants | {name: values[p] for p, name in self._inputs.items()}
+        point = {name: np.full(shape, value, dtype=float) for name, value in given.items()}
+        result, served = self._predict.batch(point)
+        served &= self._hubble_allowed(point, result)
+        self.points += int(served.sum())
+        constants = {name: np.full(shape, value) for name, value in self._fixed.items()}
+        self._fill(state, constants | point, result, True)
+        return served
+
+    def _hubble_allowed(self, point: Mapping[str, Value], result: Cosmology) -> Value:
+        """CAMB looks for the H0 of a given angle only within `theta_H0_range`."""
+        (low, high), hubble = self._hubble_range, result.derived["H0"]
+        return "H0" in point or (hubble >= low) & (hubble <= high)
+
+    def _fill(self, state: dict, point: dict, result: Cosmology, want_derived: bool) -> None:
+        state["cosmology"], state["point"] = result, point
+        state["values"] = values = {**self._fixed, **result.derived, **result.background, **point}
+        if want_derived:
+            state["derived"] = {
+                p: values[name] if name in values else self.density(name, values)
+                for p, name in self._outputs.items()
+            }
+
+    def _call_camb(self, point: dict[str, float], spectra: bool = False) -> Cosmology | None:
+        settings = {ACCURACY: self._accuracy, "theta_H0_range": self._hubble_range}
         try:
-            result = run_camb(settings | point, max(self._lmax, 30), sigma8=self._sigma8)
+            result = run_camb(
+                self._trained.header["settings"] | settings | point,
+                max(self._lmax, 30) if spectra or self._spectra else 0,
+                sigma8=self._sigma8,
+                redshifts=self.redshifts,
+            )
         except NoSolution as error:  # no likelihood there, as with the camb theory
             self.log.debug("%s", error)
             self.unsolved += 1
@@ -129,20 +237,20 @@ class Emulator(Theory):
             self.log.warning("%s Wider ranges in `cobaya-smica emulate` would help.", self.usage())
         return result
 
-    def get_param(self, p: str) -> float:
-        return self.current_state["cosmology"][self._camb_name(p)]
+    def unrequested(self, name: str, state: dict) -> np.ndarray:
+        point = state["point"]
+        with logged(self), blame(self._label):
+            if name not in self._further:
+                self._further[name] = self._predictor({name})
+            if np.ndim(point["tau"]):
+                raise InputError(f"{name.lower()} is read, but not requested. Add it under `Cl`.")
+        result = self._further[name](point) or self._call_camb(point, spectra=True)
+        assert result  # CAMB's background was solved at this point
+        return result.spectra[name]
 
-    def get_Cl(self, ell_factor: bool = False, units: str = "FIRASmuK2") -> dict[str, np.ndarray]:
-        spectra, size = self.current_state["spectra"], self._ell.size
-        result = {name.lower(): spectra[name][:size].copy() for name in self._spectra}
-        if not (ell_factor and units == "FIRASmuK2"):
-            kelvin = self._trained.header["settings"].get("TCMB", T_CMB) / T_CMB
-            factors = {"FIRASmuK2": 1.0, "FIRASK2": 1e-6, "muK2": kelvin, "K2": 1e-6 * kelvin}
-            for dl in result.values():
-                dl *= (factors | {"1": 1e-6 / T_CMB})[units] ** 2
-                dl[1:] /= 1 if ell_factor else dl_factor(self._ell[1:])
-        result["ell"] = self._ell
-        return result
+    def get_param(self, p: str) -> Value:
+        values, name = self.current_state["values"], self._camb_name(p)
+        return values[name] if name in values else self.density(name, values)
 
     def usage(self) -> str:
         calls = self.camb_calls + self.unsolved
