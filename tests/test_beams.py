@@ -80,6 +80,9 @@ ELL, POL = np.arange(400), gaussian_beam(40, 400)
         ({"ell": ELL[2:], "B": BEAM[2:]}, "T", {}),
         ({"ell": ELL, "err": POL, "B_T": BEAM}, "T", {}),
         ({"B_l": BEAM}, "T", {}),
+        ({"B_l": np.r_[0, 0, BEAM[2:]]}, "E", {}),
+        ({"l": ELL, "bl_hm2": BEAM}, "T", {}),
+        ({"l": ELL, "B_T_143": POL, "B_P_143": BEAM}, "E", {}),
         ({"l": ELL, "B_l^2": BEAM**2}, "T", {}),
         ({"l": ELL, "W_l": BEAM**2, "B_l": BEAM}, "T", {}),
         ({"l": ELL, "bl2": BEAM**2}, "T", {"squared": True}),
@@ -105,6 +108,10 @@ def test_a_beam_is_chosen_by_name_and_field(tmp_path, suffix, columns, field, op
     ("header", "columns", "message"),
     [
         ("l bl2", [ELL, BEAM], "squared: true"),
+        ("l window function", [ELL, BEAM], "squared: true"),
+        ("theta[arcmin] profile", [ELL, BEAM], "not by multipole"),
+        ("", [np.r_[143, BEAM]], "title"),
+        ("", [np.r_[0, BEAM]], "start at l = -1"),
         ("l window", [ELL, BEAM], "squared: true"),
         ("The squared beam at 143 GHz", [ELL, BEAM], "squared: true"),
         ("l f090 f150", [ELL, POL, BEAM], "'l', 'f090', 'f150'.*`column`"),
@@ -123,6 +130,13 @@ def test_what_may_not_be_the_beam_is_refused(tmp_path, header, columns, message)
     np.savetxt(tmp_path / "b.txt", np.transpose(columns), header=header)
     with pytest.raises(InputError, match=message):
         read_beam(tmp_path / "b.txt", 2, 300)
+
+
+def test_a_fits_column_of_several_beams(tmp_path):
+    Table({"BEAM": np.c_[POL, BEAM]}).write(tmp_path / "b.fits")
+    with pytest.raises(InputError, match="`column`"):
+        read_beam(tmp_path / "b.fits", 0, 400)
+    assert read_beam(tmp_path / "b.fits", 0, 400, column=2) == pytest.approx(BEAM)
 
 
 def test_plancks_windows_are_the_diagonal_of_their_extension(tmp_path):

@@ -20,6 +20,10 @@ def read(tmp_path, text, radius=None):
     "text",
     [
         "ra dec radius[']\n187.5 -0.5 15\n15 30.25 15\n",
+        "ra_h dec radius'\n12.5 -0.5 15\n1 30.25 15\n",
+        "# ra dec radius\n# made by me\n187.5 -0.5 0.25\n15 30.25 0.25\n",
+        "|   ra |   dec |radius|\n|double| double|double|\n|  deg |   deg |arcmin|\n"
+        "  187.5    -0.5     15 \n     15   30.25     15 \n",
         'ra dec radius["]\n187.5 -0.5 900\n15 30.25 900\n',
         "ra_deg,dec_deg,radius_arcmin,note\n187.5,-0.5,15,\n15,30.25,15,bright\n",
         "name,ra,dec,radius\nCrab #2,187.5,-0.5,0.25\nÉ 1,15,30.25,0.25\n",

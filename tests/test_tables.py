@@ -99,6 +99,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("l TT\n2 1\n".encode("utf-16"), "UTF-8"),
         (gzip.compress(b"l TT\n2 1\n3 1\n4 1\n")[:-9], "not a whole"),
         ('l,TT\n2,"1,5"\n3,2\n4,3\n', "line 2 has '1,5'"),
+        ("l;TT\n2;700,5\n3;780,5\n4;1.020,5\n", "line 2 has '700,5'"),
         ("2 1,5\n3 2,5\n4 3,5\n", "in place of a number"),
     ],
 )
@@ -145,6 +146,7 @@ CL = DL * 2 * np.pi / ELL / (ELL + 1)
         ("l l(l+1)C_l/2pi (K^2)", [DL / 1e12], {}),
         ("l EE_cl_K2", [CL / 1e12], {}),
         ("l lmin lmax power", [ELL - 1, ELL + 1, DL], {}),
+        ("l cltot", [CL], {}),
         ("l sigma power", [DL * 3, DL], {}),
         ("Dust, in mK^2\nl D_l", [DL / 1e6], {}),
         (
@@ -169,6 +171,10 @@ def test_a_template_is_the_column_of_its_field(tmp_path, header, columns, option
         ("l dust sync", 3, {}, "'l', 'dust', 'sync'.*`column`"),
         ("l TT", 2, {}, "holds EE"),
         ("the C_l of dust", 2, {}, "`quantity`"),
+        ("l l(l+1)C_l", 2, {}, "neither C_l nor D_l"),
+        ("l l^2C_l", 2, {}, "neither C_l nor D_l"),
+        ("l log10(D_l)", 2, {}, "neither C_l nor D_l"),
+        ("in MJy^2/sr\nl D_l", 2, {}, "`unit`"),
         ("l N_l", 2, {}, "`quantity`"),
         ("converted from K^2\nl D_l", 2, {}, "`unit`"),
         ("l C_l", 2, {"quantity": "dl"}, "contradicts"),
@@ -214,6 +220,17 @@ def test_spectra_are_found_by_field(tmp_path, names, column):
         column=column,
     )
     assert spectra.dl[1] == pytest.approx(np.array([[2000, -9], [-9, 1]]))
+
+
+def test_a_transfer_function_starts_at_zero(tmp_path):
+    window = np.exp(-1e-5 * np.arange(200) * np.arange(1, 201))
+    np.savetxt(tmp_path / "axa", np.c_[:200, 2000 * window], header="l D_l")
+    options = {"channels": [smica.Channel("a", 100)], "bins": smica.Bins.linear(40, 100, 20)}
+    pattern = tmp_path / "{channel1}x{channel2}"
+    spectra = smica.read_cl_tables(pattern, transfer=lambda *_: window, **options)
+    assert spectra.dl == pytest.approx(2000)
+    with pytest.raises(InputError, match="each l from 0"):
+        smica.read_cl_tables(pattern, transfer=lambda *_: window[2:], **options)
 
 
 def test_components_take_the_template_of_their_field(tmp_path):

@@ -42,11 +42,10 @@ def _is_key(label: str) -> bool:
 
 def _transmission(table: Table, axis: Column) -> Column:
     columns = [
-        c
-        for c in table.columns
-        if c is not axis and c.is_numeric and not c.is_error and not _axis_units(c.label)
+        c for c in table.columns if c is not axis and not c.is_error and not _axis_units(c.label)
     ]
     named = [c for c in columns if _TRANSMISSION.search(c.key)]
+    columns = [c for c in columns if c.is_numeric or not c.label]
     if len(named or columns) == 1:
         return (named or columns)[0]
     if columns and not any(c.label for c in columns):
@@ -60,7 +59,9 @@ def _transmission(table: Table, axis: Column) -> Column:
 
 def _is_abscissa(values: np.ndarray, axis: np.ndarray) -> bool:
     values, axis = values[axis > 0], axis[axis > 0]
-    return any(np.ptp(x) < 1e-3 * x.mean() for x in (values / axis, values * axis))
+    return axis.size > 1 and any(
+        np.ptp(x) < 1e-3 * x.mean() for x in (values / axis, values * axis)
+    )
 
 
 def _response(table: Table, column: Column, name: str, given: Response | None) -> Response | None:
@@ -111,9 +112,11 @@ def read_stated_bandpass(
     with blame(path):
         table = read_table(path, is_key=_is_key, extension=extension)
         named = (c for names in _AXES for c in table.columns if re.fullmatch(names, c.key))
-        axis = next(named, None) or next(c for c in table.columns if c.is_numeric)
-        if len(table.columns) < 2:
-            raise InputError("it has one column. Give frequency and transmission, side by side.")
+        axis = next(named, None) or next((c for c in table.columns if c.is_numeric), None)
+        if axis is None or len(table.columns) < 2:
+            raise InputError(
+                "it has one column of numbers at most. Give frequency and transmission."
+            )
         chosen = _transmission(table, axis) if column is None else table.chosen(column)
         response = _response(table, chosen, Path(path).name, response)
         values = chosen.values

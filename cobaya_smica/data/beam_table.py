@@ -16,15 +16,15 @@ _FIELDS = {
     "T": "t|tt|i|temp|temperature|intensity",
     "E": "e|ee|grad|gradient",
     "B": "b|bb|curl",
-    "P": "p|pp|q|qu|pol|polari[sz]ation",
+    "P": "p|pp|qu|pol|polari[sz]ation",
     "TE": "te",
     "ET": "et",
 }
 _STEM = r"(?:beam|window|transfer)(?:function)?|[bw](?:ell|l)|nominal"
 _AROUND = rf"(?:{_STEM}|b|w)?(?:2|sq|squared)?(?:%s)(?:{_STEM})?(?:2|sq|squared)?"
 _LEAKAGE = re.compile(r"([teb]{2})2([teb]{2})")  # Planck's EE_2_TT is the part of EE in TT
-_SQUARED = re.compile(r"(\^|\*\*) ?\{?2|squared|(_|\b)sq\b", re.I)
-_OFTEN_SQUARED = re.compile(r"^w(l|ell|[teb]{0,2}$)|window|^(b|bl|bell|beam)2|[a-z]2$|\w\w2\w\w$")
+_SQUARED = re.compile(r"(\^|\*\*) ?\{?2|squared|(_|\b|l)sq\b|\b(\w+)\*\3\b", re.I)
+_OFTEN_SQUARED = re.compile(r"^w(l|ell|[teb]{0,2}2?$)|window|^(b|bl|bell|beam)[tebp]{0,2}2(?!\d)")
 _SQUARE_IN_NOTES = re.compile(r"squared|\bb_?\(?(l|ell)\)?\|? ?(\^|\*\*) ?2|\bw_(l|ell)\b", re.I)
 
 
@@ -38,6 +38,7 @@ def _field_of(label: str) -> str | None:
     key = name_key(label)
     if leak := _LEAKAGE.fullmatch(key):
         return _single(leak[1].upper()) if leak[1] == leak[2] else None
+    key = re.sub(r"f?\d{2,}(ghz)?", "", key)  # a channel's name
     if re.fullmatch(rf"(?:{_STEM})+(2|sq|squared)?", key):
         return ""
     return next((f for f, names in _FIELDS.items() if re.fullmatch(_AROUND % names, key)), None)
@@ -59,10 +60,11 @@ def _fault(values: np.ndarray) -> str | None:
 
 def _column(table: Table, ell: Column | None, field: str, squared: bool | None) -> Column | None:
     """The beam of `field`. For a pair such as TE it is None if no column is named for that pair."""
-    columns = [c for c in table.columns if c is not ell and c.is_numeric and not c.is_error]
+    columns = [c for c in table.columns if c is not ell and not c.is_error]
+    columns = [c for c in columns if c.is_numeric or _field_of(c.label) is not None]
     fields = {c: _field_of(c.label) for c in columns}
-    if len(columns) == 1 and columns[0].key == "b":  # B, the beam
-        fields[columns[0]] = ""
+    if not {"T", "E"} & set(fields.values()):  # B is then the beam, and not a field
+        fields |= {c: "" for c in columns if fields[c] == "B"}
     choices = {"T": ["T", ""], "E": ["E", "P", "B", ""], "B": ["B", "P", "E", ""]}
     # Among spectra such as TT, TB and BE, the last is not B_E.
     if any(c.key == "tb" for c in columns):
@@ -90,7 +92,16 @@ def _column(table: Table, ell: Column | None, field: str, squared: bool | None) 
 
 
 def _seems_squared(column: Column) -> bool:
-    return bool(_SQUARED.search(column.label) or _OFTEN_SQUARED.search(column.key))
+    named = _OFTEN_SQUARED.search(column.key) or _LEAKAGE.fullmatch(column.key)
+    return bool(named or _SQUARED.search(column.label))
+
+
+def _notes_hint_at_square(table: Table) -> bool:
+    if "amplitude" in (notes := table.notes.lower()):  # WMAP's word for B_l
+        return False
+    # HEALPix's FITS files call B_l a window function.
+    window = table.extension is None and re.search(r"(?<!pixel )window", notes)
+    return bool(window or _SQUARE_IN_NOTES.search(notes))
 
 
 def _is_squared(table: Table, column: Column, squared: bool | None) -> bool:
@@ -101,7 +112,7 @@ def _is_squared(table: Table, column: Column, squared: bool | None) -> bool:
     if squared is not None:
         return squared
     amplitude = column.key in ("bl", "bell") or "amplitude" in column.label.lower()
-    if not amplitude and (_seems_squared(column) or _SQUARE_IN_NOTES.search(table.notes)):
+    if not amplitude and (_seems_squared(column) or _notes_hint_at_square(table)):
         raise InputError(
             f"by its header, its column {column} may hold B_l². Give the beam as "
             "{file: ..., squared: true} if it does, and with `squared: false` if it holds B_l."
@@ -109,20 +120,21 @@ def _is_squared(table: Table, column: Column, squared: bool | None) -> bool:
     return False
 
 
-def _first_multipole(values: np.ndarray) -> int:
+def first_multipole(values: np.ndarray) -> int:
     """The l of the first value, where the values reveal it, and otherwise 0.
 
     Near its peak a smooth beam's logarithm goes as l(l + 1), whose vertex marks l = -1/2.
     """
-    if values.size < 6 or not np.all(values[:6] > 0):
+    if values.size < 8 or not np.all(values[2:8] > 0):
         return 0
-    size = max(6, int(np.append(values[:300] > 0.99 * values[0], False).argmin()))
-    rows, curve = np.arange(size), np.log(values[:size] / values[0])
+    peak = values[2:]  # the monopole and the dipole are often set to zero
+    size = max(6, int(np.append(peak[:300] > 0.99 * peak[0], False).argmin()))
+    rows, curve = np.arange(2, size + 2), np.log(peak[:size] / peak[0])
     fit = np.polyfit(rows, curve, 2)
     if fit[0] >= 0 or np.std(curve - np.polyval(fit, rows)) >= -2e-4 * curve[-1]:
         return 0
     first = (fit[1] / fit[0] - 1) / 2
-    return round(first) if first > 0.5 and abs(first - round(first)) < 0.25 else 0
+    return round(first) if abs(first - round(first)) < 0.25 else 0
 
 
 def _beam(table: Table, ell: Column | None, column: Column, span: Span) -> np.ndarray:
@@ -133,7 +145,12 @@ def _beam(table: Table, ell: Column | None, column: Column, span: Span) -> np.nd
     else:
         stated = re.search(r"(?im)^\W*l_?min *[:=] *(\d+)", table.notes)
         multipoles = np.arange(values.size) + int(stated[1] if stated else 0)
-        if not stated and (first := _first_multipole(values)):
+        if values[0] > 5:
+            raise InputError(
+                f"its column {column} starts at {values[0]:g}, so it is not a beam. If that line "
+                "is a title, put # before it."
+            )
+        if not stated and (first := first_multipole(values)):
             raise InputError(
                 f"it has no multipoles, and its values start at l = {first} by their shape. "
                 "Start them at l = 0, or add a column of l."

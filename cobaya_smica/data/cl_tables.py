@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .beam_table import first_multipole
 from .beams import pixel_window
 from .bins import Bins, dl_factor
 from .channel import Channel
@@ -57,6 +58,14 @@ def spectrum_files(
             "and {channel2} and, with splits, {split1} and {split2}."
         )
     return files
+
+
+def _checked(window: np.ndarray, lmax: int) -> np.ndarray:
+    """What a `Transfer` returned, below `lmax`."""
+    window = np.asarray(window, dtype=float)
+    if window.ndim != 1 or window.size < lmax or first_multipole(window):
+        raise InputError(f"`transfer` must return one W_l for each l from 0 to {lmax - 1}.")
+    return window[:lmax]
 
 
 def read_cl_tables(
@@ -123,7 +132,7 @@ def read_cl_tables(
             if transfer is not None:
                 pair = (x + y)[:: 1 if a <= b else -1]
                 beam = transfer[pair] if isinstance(transfer, Mapping) else transfer
-                spectrum[low:] /= beam(min(a, b), max(a, b), low, high)[low:]
+                spectrum[low:] /= _checked(beam(min(a, b), max(a, b), low, high), high)[low:]
             cl[low:high, m, i, n, j] = cl[low:high, n, j, m, i] = spectrum[low:]
     options: dict = {"channels": channels, "bins": bins, "splits": len(splits), "pairs": pairs}
     with blame(pattern):

@@ -9,7 +9,7 @@ import numpy as np
 from .emission import T_CMB
 from .errors import InputError
 from .tables import Column, Table, name_key
-from .units import KELVIN_SQUARED, unit_factor
+from .units import KELVIN_SQUARED, depends_on_band, unit_factor
 
 # The columns of healpy.write_cl, which are C_l from l = 0
 _HEALPIX = {"temperature": "TT", "gradient": "EE", "curl": "BB", "gt": "TE", "ct": "TB", "cg": "EB"}
@@ -17,6 +17,10 @@ _SYMBOL = r"[cdn](?:ell|l|b)?s?"
 _PAIR = re.compile(rf"(?:{_SYMBOL})?([tebp])x?([tebp])(?:{_SYMBOL})?")
 _DL = re.compile(r"(?<![a-z])d_?\(?(ell|l|b)s?(?![a-z])|(l|ell) ?\*? ?\((l|ell) ?\+ ?1\)", re.I)
 _CL = re.compile(r"(?<![a-z])c_?\(?(ell|l|b)s?(?![a-z])", re.I)
+# Such as l^2 C_l, or l(l+1)C_l with no 2 pi
+_FORMULA = re.compile(
+    r"sqrt|\b(log|ln)(?![a-z])|^(l|ell) ?(\^|\*|c_?(l|ell))(?!.*(pi|π))|\+ ?1\)(?!.*(pi|π))", re.I
+)
 _EDGE = re.compile(
     r"(l|ell)?(min|max|lo|low|hi|high|left|right)(l|ell)?|bin|index|n?modes|unnamed0"
 )
@@ -36,7 +40,8 @@ def _meaning(label: str) -> tuple[str | None, str | None]:
     symbol = key.replace(pair.lower(), "", 1) if pair else key
     if _DL.search(label) or re.fullmatch(r"d(ell|l|b)?s?", symbol):
         return pair, "dl"
-    return pair, "cl" if _CL.search(label) or re.fullmatch(r"c(ell|l|b)?s?", symbol) else None
+    named = _CL.search(label) or re.fullmatch(r"cb?s?|c(ell|l)(?![aeiou]).*", symbol)  # or cltot
+    return pair, "cl" if named else None
 
 
 def sibling(
@@ -73,6 +78,13 @@ def _column(table: Table, ell: Column | None, spectrum: str, quantity: str, alon
 def _quantity(table: Table, column: Column, given: str | None, usual: str) -> str:
     if given not in (None, "cl", "dl"):
         raise InputError(f"`quantity` cannot be '{given}'. Give cl or dl.")
+    if _FORMULA.search(re.sub(r"[$\\{}]", "", column.label)):
+        if given is None:
+            raise InputError(
+                f"its column {column} seems to be neither C_l nor D_l = l(l+1)C_l/2π. Convert it "
+                "or, if it is one of them, set `quantity` to cl or dl."
+            )
+        return given
     stated = _meaning(column.label)[1]
     if stated and given and stated != given:
         raise InputError(
@@ -121,9 +133,11 @@ def _unit_factor(table: Table, column: Column, given: str | None) -> float:
     if re.search(r"dimensionless .*C_l's", table.notes):  # CLASS writes ΔT/T
         return (1e6 * T_CMB) ** 2
     notes = re.sub(r"[$\\{}]", "", table.notes)
-    factors = {unit_factor(_balanced(unit)) for unit in KELVIN_SQUARED.findall(notes)} or {1.0}
+    mentioned = [_balanced(unit) for unit in KELVIN_SQUARED.findall(notes)]
+    foreign = any(map(depends_on_band, mentioned)) or re.search(r"Jy(/sr\))?\^?2", notes)
+    factors = {unit_factor(unit) for unit in mentioned if not foreign} or {1.0}
     declared = re.search(rf"(?i)(\bin|units?( of)?\W*|[\[(]) *{KELVIN_SQUARED.pattern}", notes)
-    if len(factors) > 1 or (factors != {1.0} and not declared):
+    if foreign or len(factors) > 1 or (factors != {1.0} and not declared):
         raise InputError(
             f"its comments leave the unit of column {column} unclear. Put it in brackets after the "
             "column's name, or set `unit`."

@@ -21,12 +21,14 @@ from .files import PathLike, locate
 from .text_table import parse_text
 
 _ELL = re.compile(r"(ell|l|el|multipole(moment)?(l|ell)?)s?(eff|effective|mean|cent(re|er)|bin|b)?")
+_OTHER_AXIS = re.compile(r"theta|θ|angle|arcmin|freq|(log(10)?|ln)(l|ell)$")
 _ERROR = re.compile(
     r"err|sig(ma|_|\b)|std|\bvar|_var|unc(ert|_|\b)|delta|rms|eigen|flag|±|\+/-|^[-+]|^d_?[bcd]_?l|^e_"
 )
 # Brackets hold no unit in B(l), l(l+1) or C_l/(2 pi).
 _UNIT = re.compile(
-    r"(.+?)[\s_]*(?:\[([^\[]*)\]|(?<!/)\((?!(?:l|ell|nu)\b)((?:[^()]|\([^()]*\))*)\)|\sin\s(\S+))"
+    r"(.+?)[\s_]*(?:\[([^\[]*)\]|(?<!/)\((?!(?:l|ell|nu)\b)((?:[^()]|\([^()]*\))*)\)"
+    r"|\sin\s(\S+)|(['\"°]+))"
 )
 _FORTRAN_EXPONENT = re.compile(r"(\.\d*)(?=[-+]\d{3}$)|[dD]")  # 1.5-100 and 1.5D+02
 _TYPOGRAPHY = str.maketrans({"\N{MINUS SIGN}": "-", "′": "'", "\r": "\n"})
@@ -35,7 +37,7 @@ _TYPOGRAPHY = str.maketrans({"\N{MINUS SIGN}": "-", "′": "'", "\r": "\n"})
 def _name_and_unit(label: str) -> tuple[str, str]:
     label = re.sub(r"^\d+:|[$\\{}]", "", label).strip()  # CLASS numbers its columns
     match = _UNIT.fullmatch(label)
-    return (match[1], (match[2] or match[3] or match[4] or "").strip()) if match else (label, "")
+    return (match[1], match[match.lastindex or 0].strip()) if match else (label, "")
 
 
 def name_key(label: str) -> str:
@@ -145,6 +147,8 @@ class Table:
         if len(plain := [c for c in named if c.key in ("l", "ell")] or named) == 1:
             return plain[0]
         numeric = [column for column in self.columns if column.is_numeric or not column.label]
+        if not named and numeric and _OTHER_AXIS.match(numeric[0].key):
+            raise InputError(f"it is not by multipole. {self.listing} Give a column of l.")
         if not named and (len(numeric) < 2 or not _may_be_multipoles(numeric[0].values)):
             return None
         # Row numbers, as R and pandas write them, could be taken for l.
@@ -199,6 +203,8 @@ def read_table(
 def _read_text(text: str, is_key: Callable[[str], bool]) -> Table:
     if text.startswith("# %ECSV"):
         return _from_astropy(astropy.table.Table.read(text.splitlines(), format="ascii.ecsv"))
+    if "|" in text and re.search(r"(?m)^\|.*\|\s*\n[^|]*\d[^|]*\Z", text):  # IPAC's bars
+        return _from_astropy(astropy.table.Table.read(text.splitlines(), format="ascii.ipac"))
     if text[:200].count("\0") > len(text[:200]) // 4:
         raise InputError("this is neither FITS nor UTF-8 text. Save it as one of them.")
     if not text.isascii() or "\r" in text:
@@ -242,19 +248,27 @@ def _read_fits(
         return _from_astropy(table, [column.unit for column in hdu.columns], hdu.name)
 
 
+def _vectors(cells: np.ndarray) -> list[np.ndarray]:
+    """The columns that a FITS column holds: one, even as a row or in HEALPix's rows of 1024."""
+    if cells.ndim != 2 or cells.shape[1] == 1024:
+        return [cells.ravel()]
+    return list(cells if cells.shape[0] < cells.shape[1] else cells.T)
+
+
 def _from_astropy(
     table: astropy.table.Table, units: Sequence[str | None] = (), extension: str | None = None
 ) -> Table:
-    columns = []
+    found = []
     for index, name in enumerate(table.colnames):
         column = table[name]
         unit = (units[index] if units else str(getattr(column, "unit", None) or "")) or ""
-        if hasattr(column, "dtype"):  # a vector in one row, or HEALPix's rows of 1024, is a column
-            cells = np.ma.ravel(getattr(column, "value", column))
-            columns.append(Column(index + 1, name, unit.strip() or _name_and_unit(name)[1], cells))
-        elif frame := getattr(column, "frame", None):  # a SkyCoord
-            for part in list(frame.representation_component_names)[:2]:
-                columns.append(Column(index + 1, part, "deg", getattr(column, part).deg))
+        if hasattr(column, "dtype"):
+            cells = np.ma.asarray(getattr(column, "value", column))
+            found += [(name, unit.strip() or _name_and_unit(name)[1], v) for v in _vectors(cells)]
+        elif hasattr(column, "frame"):  # a SkyCoord
+            parts = list(column.representation_component_names)[:2]
+            found += [(part, "deg", getattr(column, part).deg) for part in parts]
+    columns = [Column(number, *column) for number, column in enumerate(found, 1)]
     notes = [f"{key}: {value}" for key, value in table.meta.items()]
     notes += [text for column in table.itercols() if (text := column.info.description)]
     return Table(columns, "\n".join(notes), extension)

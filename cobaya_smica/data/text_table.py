@@ -13,6 +13,7 @@ from astropy.io import ascii as astropy_ascii
 from astropy.table import Table
 
 from .errors import InputError
+from .units import parse_unit
 
 _NUMBER = re.compile(r"[-+]?((\d+([.,]\d+|\.)?|\.\d+)([ed][-+]?\d+|[-+]\d{3})?|nan|inf)", re.I)
 SEXAGESIMAL = re.compile(r"[-+]?\d+[:hd° ] ?\d+(\.\d*)?([:m' ] ?(\d+(\.\d*)?(s|\"|'')?)?)?")
@@ -105,11 +106,15 @@ def _pattern(row: str, mark: str) -> tuple[bool, ...]:
 def _delimiter(sample: list[str]) -> str:
     """The mark that most rows have and that sets the most numbers apart, or else a space."""
     scores = {
-        mark: sum(sum(_pattern(row, mark)) for row in sample)
+        mark: sum(
+            _is_number(cell) or bool(re.fullmatch(r"-?\d[\d., ]*\d", cell) and mark == ";")
+            for row in sample
+            for cell in _split(row, mark)
+        )
         for mark in ";|\t,"
         if 2 * sum(mark in row for row in sample) >= len(sample) > 0
     }
-    # "2,5" could be one number or two, but "1;2,5" is not "1;2" and "5".
+    # In a tie the comma loses, since it may be a decimal one.
     return max(scores, key=scores.__getitem__) if any(scores.values()) else " "
 
 
@@ -159,14 +164,14 @@ def _is_damaged(cells: list[str], width: int, under_header: bool) -> bool:
 
 
 def _units(below_header: list[str], mark: str, width: int) -> list[str]:
+    """The row of units, which unlike a comment is mostly of known units and blanks."""
     for line in below_header:
-        cells = _split(line.lstrip("# "), mark)
-        if (
-            len(cells) == width
-            and re.search(r"[^\W\d]|['°]", line)
-            and not any(map(_is_number, cells))
-        ):
-            return [cell.strip("[]() ") for cell in cells]
+        cells = [cell.strip("[]() ") for cell in _split(line.lstrip("# "), mark)]
+        stated = [cell for cell in cells if cell.strip("-=")]
+        if len(cells) == width and stated and not any(map(_is_number, cells)):
+            known = sum(parse_unit(cell) is not None for cell in stated)
+            if 2 * known >= len(stated) or not line.startswith("#"):
+                return cells
     return [""] * width
 
 

@@ -15,7 +15,7 @@ _TEMPERATURE_SCALE = re.compile(rf"\s*\(({_SCALE})\)|[\s_,-]*({_SCALE})(?![a-z])
 _PREFIX = "mu|μ|\ufffd|u|micro|milli|m|nano|n"
 _KELVIN = re.compile(rf"(?<![a-z])(?:({_PREFIX})[\s_-]*)?k(?:elvin)?(?![a-z])", re.I)
 KELVIN_SQUARED = re.compile(
-    rf"(?<![a-z])[(\[]?(?:(?:{_PREFIX}) ?)?K(?:_?(?:{_SCALE}))?[)\]]?(?:(?:\^|\*\*)?2\b|\ufffd)",
+    rf"(?<![a-z0-9])[(\[]?(?:(?:{_PREFIX}) ?)?K(?:_?(?:{_SCALE}))?[)\]]?(?:(?:\^|\*\*)?2\b|\ufffd)",
     re.I,
 )
 """Finds the unit of a spectrum in a sentence."""

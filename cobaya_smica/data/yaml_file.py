@@ -50,7 +50,7 @@ def read_yaml(path: PathLike) -> dict[str, Any]:
         if "\0" in (text := read_text(path)):
             raise InputError("this is not UTF-8 text. Save it as UTF-8.")
         try:
-            content = yaml.load(text, _Loader)
+            content = yaml.load(text.replace("\N{NO-BREAK SPACE}", " "), _Loader)
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             where = f"line {mark.line + 1}" if mark else "it"

@@ -20,7 +20,7 @@ _POSITIONS = {
     "ecliptic": (("elon",), ("elat",)),
     None: (("lon|longitude",), ("lat|latitude",)),
 }
-_SUFFIX = "(deg|degrees|rad|radians|arcmin|arcsec|hours|hms|dms)?"
+_SUFFIX = "(deg|degrees|rad|radians|arcmin|arcsec|hours|h|hms|dms)?"
 _ASTROPY = {"galactic": "galactic", "equatorial": "icrs", "ecliptic": "barycentricmeanecliptic"}
 
 
