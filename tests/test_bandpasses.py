@@ -6,7 +6,7 @@ from astropy.table import Table
 
 from cobaya_smica import Bandpass, Channel, InputError, read_bandpass
 from cobaya_smica.data import emission
-from cobaya_smica.data.bandpass_table import read_stated_bandpass
+from cobaya_smica.data.bandpass_table import read_stated_bandpass, response_matters
 
 NU = np.linspace(80, 120, 41)
 BAND = np.exp(-(((NU - 100) / 14) ** 4))
@@ -120,3 +120,4 @@ def test_published_bandpasses(real_data, name, frequency, stated):
     band, found = read_stated_bandpass(real_data / name, frequency)
     assert band.weights == pytest.approx(Bandpass(*np.loadtxt(real_data / name).T).weights)
     assert found == stated
+    assert 0.01 < response_matters(band) < 0.5

@@ -179,9 +179,11 @@ def read_bandpass(
 
 
 def response_matters(band: Bandpass) -> float:
-    """The larger relative change of dust and synchrotron, were `band` per Rayleigh-Jeans."""
-    other = Bandpass(band.frequency, band.transmission, "rayleigh_jeans")
+    """The larger relative change of dust and synchrotron, between the two conventions."""
+    # Divided by ν², a floor of noise far below the band would outweigh it.
+    inside = band.transmission * (band.transmission > 0.01 * band.transmission.max())
+    bands = [Bandpass(band.frequency, inside, response) for response in _CONVENTIONS]
     dust = partial(emission.modified_blackbody, beta=1.6, temperature=19.4)
-    channels = [Channel("band", b.weights @ b.frequency, bandpass=b) for b in (band, other)]
+    channels = [Channel("band", b.weights @ b.frequency, bandpass=b) for b in bands]
     seds = (emission.law(channels, sed) for sed in (dust, partial(emission.power_law, beta=-3)))
     return max(abs(sed[1] / sed[0] - 1) for sed in seds)
