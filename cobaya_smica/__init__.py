@@ -17,6 +17,7 @@ _MODULES = {
     "data.errors": ("FitError", "InputError", "SmicaError"),
     "data.plik_lite": ("read_plik_lite",),
     "data.spectra": ("Spectra",),
+    "data.verdict": ("BadFitError", "Verdict"),
     "fitting.blind": ("CMB", "Foreground"),
     "fitting.component": ("Component", "Pairs", "Parameter"),
     "fitting.correlation": ("Correlation",),

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from skies import per_multipole, quickstart
 
 import cobaya_smica as smica
-from cobaya_smica.analysis.ledger import exclusive
 from cobaya_smica.analysis.stages import Analysis
 from cobaya_smica.data.beams import gaussian_beam, pixel_window
+from cobaya_smica.data.locks import exclusive
 from cobaya_smica.data.progress import Reporter
 
 TABLES = """\

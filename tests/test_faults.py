@@ -9,8 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from cobaya.run import run
-from skies import LIKELIHOOD, ROOT, command, quickstart
+from skies import ROOT, command
 
 import cobaya_smica as smica
 from cobaya_smica.analysis.stages import Analysis
@@ -70,7 +69,8 @@ def test_a_failed_write_is_explained_and_loses_nothing(whole, tmp_path, monkeypa
     def refuse(scratch, path):
         raise OSError(code, os.strerror(code))
 
-    shutil.copy(whole / "whole/spectra.fits", tmp_path)
+    shutil.copytree(whole / "whole", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "stages.json").unlink()
     before = (tmp_path / "spectra.fits").read_bytes()
     monkeypatch.setattr(Path, "replace", refuse)
     with pytest.raises(OSError, match=r"spectra\.fits"):
@@ -90,19 +90,6 @@ def test_a_changed_map_runs_the_stages_again(whole, tmp_path):
     first.rename(copy / "spare"), second.rename(first), (copy / "spare").rename(second)
     assert "unchanged" not in command("fit", analysis, "-o", copy / "whole").stdout
     assert not list((copy / "whole/maps").glob("*.fits"))
-
-
-def test_a_chain_whose_record_lacks_newer_options_resumes(tmp_path):
-    info = quickstart() | {"output": str(tmp_path / "run")}
-    info["sampler"]["mcmc"] |= {"max_samples": 30, "seed": 0}
-    run(info)
-    record = tmp_path / "run.updated.yaml"
-    record.write_text(re.sub(r"\n +(fields|form|y_pol): .*", "", record.read_text()))
-    info["sampler"]["mcmc"]["max_samples"] = 60
-    assert len(run(info, resume=True)[1].products()["sample"]) == 60
-    info["likelihood"][LIKELIHOOD]["form"] = "gaussian"
-    with pytest.raises(Exception, match="not compatible"):
-        run(info, resume=True)
 
 
 @pytest.mark.parametrize(

@@ -204,7 +204,8 @@ def test_post_reweights_with_a_new_cut(tmp_path):
 def test_minimize_and_evaluate_agree_with_gauss_newton():
     model = get_model(quickstart())
     laplace = best_fit(model)
-    _, found = run(quickstart() | {"sampler": {"minimize": {"best_of": 1, "seed": 0}}})
+    options = {"best_of": 1, "seed": 0, "override_bobyqa": {"rhoend": 0.005}}
+    _, found = run(quickstart() | {"sampler": {"minimize": options}})
     assert found.products()["minimum"]["minuslogpost"] == pytest.approx(
         -model.logpost(laplace.point), abs=0.05
     )

@@ -61,7 +61,7 @@ def test_the_command_keeps_labels_as_text(tmp_path):
     done = command("report", *roots, *labels, "--reference", roots[1], "-o", tmp_path / "out")
     assert done.returncode == 0, done.stderr
     assert LABEL in done.stdout
-    assert len([file for file in (tmp_path / "out").iterdir() if file.stat().st_size]) == 7
+    assert len([file for file in (tmp_path / "out").glob("[!.]*") if file.stat().st_size]) == 7
     rows = list(csv.DictReader((tmp_path / "out/shifts.csv").read_text().splitlines()))
     assert ",".join(rows[0]) == "run,parameter,mean,sigma,reference,reference_sigma,shift"
     assert (rows[1]["run"], rows[1]["parameter"]) == ("'" + LABEL, "ns")

@@ -2,6 +2,9 @@
 # indices vary over the sky.
 #   cobaya-smica campaign bmodes_dimensions.yaml
 
+# Some of these models are meant to misfit, and their biases are what is measured.
+accept_bad_fit: true
+
 seeds: 100
 fields: B
 simulation: {sky: polarised_varying, instrument: litebird, fsky: 0.5, cosmology: {r: 0.01}}

@@ -1,6 +1,9 @@
 # Why the likelihood's defaults are what they are, with five channels and with three.
 #   cobaya-smica campaign likelihood_choices.yaml
 
+# Some of these models are meant to misfit, and their biases are what is measured.
+accept_bad_fit: true
+
 seeds: 200
 skies:
   five: {sky: set3}

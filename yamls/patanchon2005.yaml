@@ -2,6 +2,9 @@
 # Theirs hold the CMB alone; the second sky adds the residuals that they found in the real maps.
 #   cobaya-smica campaign patanchon2005.yaml
 
+# Some of these models are meant to misfit, and their biases are what is measured.
+accept_bad_fit: true
+
 seeds: 400
 skies: [none, wmap]
 simulation: {instrument: wmap, fsky: 0.85, splits: 1}

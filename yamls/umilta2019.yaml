@@ -2,6 +2,9 @@
 #   cobaya-smica campaign umilta2019.yaml
 # `inference: chains` gives marginal means, as theirs are, in about 20 s for each run.
 
+# Some of these models are meant to misfit, and their biases are what is measured.
+accept_bad_fit: true
+
 seeds: 30
 skies: [set1, set2, set3]
 fsky: [0.3, 0.5, 0.6]

@@ -2,6 +2,9 @@
 # Compare it with cross/positive of umilta2019_variants.yaml.
 #   cobaya-smica campaign umilta2019_857.yaml
 
+# Some of these models are meant to misfit, and their biases are what is measured.
+accept_bad_fit: true
+
 seeds: 30
 skies: [set3]
 simulation: {instrument: planck_857, fsky: 0.6}

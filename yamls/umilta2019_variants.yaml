@@ -1,6 +1,9 @@
 # The cross-tests of Umiltà et al. (2019, sections 5.4 and 6.1 to 6.4), on SET3.
 #   cobaya-smica campaign umilta2019_variants.yaml
 
+# Some of these models are meant to misfit, and their biases are what is measured.
+accept_bad_fit: true
+
 seeds: 30
 skies: [set3]
 simulation: {fsky: 0.6}

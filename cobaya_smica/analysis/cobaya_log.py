@@ -12,6 +12,7 @@ from cobaya.yaml import InputImportError, InputSyntaxError
 
 from ..data.errors import InputError
 from ..data.progress import Reporter
+from ..inference.likelihood import BEST_POINT, STORED_WARNING
 
 
 class Watcher(logging.Handler):
@@ -24,6 +25,8 @@ class Watcher(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if "Convergence of means" in str(record.msg) and isinstance(record.args, tuple):
             self.reporter.status(f"R-1 = {record.args[0]:.3f} after {record.args[1]:.0f} samples")
+        elif record.msg in (STORED_WARNING, BEST_POINT):
+            pass  # the stages show the verdicts themselves
         elif record.levelno == logging.WARNING and "not be normalized" not in str(record.msg):
             self.reporter.warn(f"{record.name}: {record.getMessage()}")
 

@@ -1,36 +1,47 @@
 """The record of which stages are up to date in an output folder."""
 
 import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import portalocker
-
-from .. import __version__
-from ..data.errors import InputError
-from ..data.files import fingerprint, remove_scratch, write_text
+from ..data.errors import blame
+from ..data.files import check_version, fingerprint, write_text
+from ..data.outputs import Outputs, unused
+from ..data.progress import Reporter
+from ..data.source_code import package_fingerprint
 
 FORMAT_VERSION = 1
+FILE = "stages.json"
+CHAINS = ("chains", "chains_frozen")
+
+
+def read_stages(folder: Path) -> dict[str, dict[str, Any]]:
+    """Each stage's entry, by name. With no whole record there is none, and every stage runs."""
+    try:
+        content = json.loads((folder / FILE).read_bytes())
+        version, stages = content["format"], content["stages"]
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return {}
+    with blame(folder / FILE):
+        check_version(version, FORMAT_VERSION)
+    return stages
 
 
 class Ledger:
     """For each finished stage, the fingerprints of its inputs and of the files that it wrote."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self._file = folder, folder / "stages.json"
-        try:
-            self._stages = json.loads(self._file.read_text(encoding="utf-8"))["stages"]
-        except (FileNotFoundError, ValueError, KeyError):  # then every stage runs
-            self._stages = {}
+    def __init__(self, outputs: Outputs, reporter: Reporter) -> None:
+        self.folder, self._outputs, self._reporter = outputs.folder, outputs, reporter
+        self._stages = read_stages(self.folder)
 
     def entry(self, stage: str) -> dict[str, Any]:
         return self._stages.get(stage, {})
 
     def is_current(self, stage: str, inputs: str) -> bool:
         entry = self.entry(stage)
-        return entry.get("inputs") == fingerprint(inputs, __version__) and all(
+        return entry.get("inputs") == fingerprint(inputs, package_fingerprint()) and all(
             (self.folder / name).is_file() and fingerprint(self.folder / name) == written
             for name, written in entry["files"].items()
         )
@@ -38,38 +49,32 @@ class Ledger:
     def record(self, stage: str, inputs: str, files: Iterable[str], **notes: Any) -> None:
         written = {name: fingerprint(self.folder / name) for name in files}
         self._stages[stage] = {
-            "inputs": fingerprint(inputs, __version__),
+            "inputs": fingerprint(inputs, package_fingerprint()),
             "files": written,
             **notes,
         }
         self._save()
 
-    def withdraw(self, stage: str) -> None:
-        """Remove what a stage wrote and nobody has edited since, for it no longer holds."""
-        for name, written in self._stages.pop(stage, {}).get("files", {}).items():
-            if (file := self.folder / name).is_file() and fingerprint(file) == written:
-                file.unlink()
-        self._save()
+    def retire(self, *stages: str) -> None:
+        """Move aside what these stages wrote, for it no longer belongs with the rest."""
+        for stage in filter(self._stages.__contains__, stages):
+            if stage in CHAINS:
+                self.set_chains_aside(stage)
+            else:
+                self._outputs.set_aside(self._stages[stage]["files"])
+            del self._stages[stage]
+            self._save()
+
+    def set_chains_aside(self, stage: str) -> None:
+        """Move a stage's chains to chains.old1, say. Any others in their folder stay."""
+        if files := sorted((folder := self.folder / stage).glob("run.*")):
+            (aside := unused(self.folder / f"{stage}.old")).mkdir()
+            for file in files:
+                file.rename(aside / file.name)
+            with suppress(OSError):
+                folder.rmdir()
+            self._reporter.say(f"The chains here are of other inputs, and are kept in {aside}")
 
     def _save(self) -> None:
-        write_text(
-            self._file, json.dumps({"format": FORMAT_VERSION, "stages": self._stages}, indent=1)
-        )
-
-
-@contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """Keep other runs out of an output folder. The lock ends with the process."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = portalocker.Lock(folder / ".lock", "a", timeout=0, fail_when_locked=True)
-    try:
-        lock.acquire()
-    except portalocker.AlreadyLocked:
-        raise InputError(
-            f"{folder}: another run is writing here. Wait, or use another -o."
-        ) from None
-    try:
-        remove_scratch(folder)
-        yield
-    finally:
-        lock.release()
+        content = {"format": FORMAT_VERSION, "stages": self._stages}
+        write_text(self.folder / FILE, json.dumps(content, indent=1))

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from ..data.errors import InputError, blame
 from ..data.files import PathLike, locate
+from ..data.outputs import check_not_input
 from ..data.progress import Reporter
 from ..data.yaml_file import read_yaml, validate
 from ..fitting.result import Fit
 from ..maps.components import component_maps
 from ..maps.correlation import correlate
 from ..maps.healpix_file import write_map
-from ..maps.masks import Mask, describe_mask, make_mask
+from ..maps.masks import Mask, describe_mask, make_mask, mask_paths
 from ..maps.pixels import check_nside
 from ..maps.survey import Survey, common_frame
 from .map_source import read_masks
@@ -51,6 +52,16 @@ def write_component_maps(
     return files
 
 
+def mask_figure(output: Path) -> Path:
+    """Where the figure of the mask at `output` goes."""
+    figure = output.with_name(output.name.removesuffix(".gz")).with_suffix(".png")
+    if figure.name.lower() == output.name.lower().removesuffix(".gz"):
+        raise InputError(
+            f"{output}: a mask is a FITS file. End -o in .fits: its figure goes beside."
+        )
+    return figure
+
+
 def write_mask(
     source: Path | None, options: dict, output: Path, nside: int | None, data_dir: PathLike | None
 ) -> str:
@@ -70,12 +81,14 @@ def write_mask(
         nside, frame = nside or file.nside, frame or file.frame
     else:
         masks = [Mask(file=locate(source) if source else (), **options)]
+    for written in (output, mask_figure(output)):
+        check_not_input(written, [*mask_paths(masks), *filter(None, [source])])
     headers = [header for mask in masks for header in mask.headers()]
     if not (nside := nside or max((header.nside for header in headers), default=0)):
         raise InputError("this mask has no HEALPix file to take its size from. Give --nside.")
     frame = common_frame(headers, frame)
     weights = make_mask(masks, check_nside(nside), frame)
     write_map(output, {"MASK": weights}, units=[""], frame=frame)
-    stem = output.with_name(output.name.removesuffix(".gz")).with_suffix("")
+    stem = mask_figure(output).with_suffix("")
     mollweide([weights], [stem.name], "", stem)
     return describe_mask(weights)

@@ -1,11 +1,15 @@
 """Running cobaya on an analysis's band powers."""
 
+import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from copy import deepcopy
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from cobaya import mpi
 from cobaya.component import get_component_class
 from cobaya.input import update_info
@@ -13,22 +17,35 @@ from cobaya.model import get_model
 from cobaya.run import run
 from cobaya.yaml import yaml_dump, yaml_load_file
 
-from ..cosmology.boltzmann import camb_defaults
-from ..cosmology.references import SIMULATION
-from ..data.bandpowers import BandPowers
-from ..data.errors import InputError, blame
-from ..data.files import fingerprint, locate, read_text, write_text
+from ..data.bandpowers import BandPowers, default_terms
+from ..data.errors import FitError, InputError, blame
+from ..data.files import files_named_in, fingerprint, locate, read_text, write_text
+from ..data.locks import can_lock
 from ..data.progress import Reporter
+from ..data.source_code import code_fingerprint, package_fingerprint
+from ..data.theory_misfit import TheoryMisfit
+from ..data.verdict import Verdict
 from ..fitting.result import Fit
 from ..inference.adapter import names_in
 from ..inference.emulator import Emulator
+from ..inference.fisher import best_fit
 from ..inference.likelihood import SmicaLikelihood
-from ..inference.nuisance import default_terms
 from ..inference.refit import SmicaRefit
+from .camb_settings import camb_settings
 from .cobaya_log import Watcher, cobaya_output
 
 _PATHS = ("bandpowers", "template", "file", "covmat", "python_path", "model")
 _IGNORED = ("output", "debug", "resume", "force", "timing", "packages_path")
+
+
+class BestPoint(NamedTuple):
+    """The chi² of each of our likelihoods at a best fit, the verdict on them and on their data,
+    and the first one's band powers with its model of them."""
+
+    misfits: tuple[TheoryMisfit, ...]
+    verdict: Verdict
+    observed: BandPowers
+    predicted: np.ndarray
 
 
 class CobayaFile:
@@ -106,40 +123,46 @@ class CobayaFile:
             self.info["theory"][self.refit] |= _with_absolute_paths(refit, folder)
             self._own_model = refit.get("model", self._own_model)
         self.info["params"] = (self.info.get("params") or {}) | params
+        for name, info in params.items():
+            prior = info.get("prior") if isinstance(info, dict) else None
+            if isinstance(prior, dict) and prior.get("dist", "uniform") != "uniform":
+                self.info["prior"] = self._priors_without(name)
 
-    def definition(self) -> list[Any]:
-        """What decides the posterior, apart from the data, as parts of a fingerprint."""
+    @property
+    def accepts_bad_fit(self) -> bool:
+        return all(self.info["likelihood"][name].get("accept_bad_fit") for name in self.targets)
+
+    def accept_bad_fit(self) -> None:
+        for name in self.targets:
+            self.info["likelihood"][name]["accept_bad_fit"] = True
+
+    def definition(self) -> str:
+        """A fingerprint of what decides the posterior, apart from the data."""
         info = self._given(None, None, None)
-        files = []
+        with blame(self.path), cobaya_output():
+            parts = _code_and_files(info)
         for _, _, options in _components(info):
-            named = [key for key in _PATHS if isinstance(options.get(key), str)]
-            files += [Path(options.pop(key)) for key in named if Path(options[key]).is_file()]
-        return [{key: block for key, block in info.items() if key not in _IGNORED}, *files]
+            for key in _PATHS:  # their contents stand for them, so they may move
+                if files_named_in(options.get(key)):
+                    del options[key]
+        return fingerprint({k: block for k, block in info.items() if k not in _IGNORED}, *parts)
 
     def camb_settings(self) -> dict[str, Any]:
         """The arguments of CAMB that the file fixes, other than those of ΛCDM."""
-        known = set(camb_defaults()) - {*SIMULATION, "cosmomc_theta", "thetastar"}
-        given = {}
-        for name, info in (self.info.get("params") or {}).items():
-            given[name] = info.get("value") if isinstance(info, dict) else info
-        for kind, _, options in _components(self.info):
-            given |= options.get("extra_args") or {} if kind == "theory" else {}
-        given = {"YHe" if name == "yhe" else name: value for name, value in given.items()}
-        return {
-            name: value
-            for name, value in given.items()
-            if name in known - {"lmax"} and isinstance(value, int | float | str)
-            if not str(value).startswith("lambda")
-        }
+        with blame(self.path), cobaya_output():
+            theories = [
+                (_class(kind, name, options), options)
+                for kind, name, options in _components(self.info)
+                if kind == "theory" and "external" not in options
+            ]
+            return camb_settings(self.info.get("params") or {}, theories)
 
     def set_prior(self, name: str, mean: float, sigma: float) -> None:
         """Give a sampled parameter this Gaussian prior, in place of any that it has."""
         info = self.info["params"].get(name)
         if not (isinstance(info, dict) and "prior" in info):
             return
-        priors = self.info.get("prior") or {}
-        alone = rf"\s*lambda\s+{re.escape(name)}\s*:"
-        priors = {key: text for key, text in priors.items() if not re.match(alone, str(text))}
+        priors = self._priors_without(name)
         if isinstance(info["prior"], dict) and info["prior"].get("dist") == "norm":
             info["prior"] = {"dist": "norm", "loc": float(mean), "scale": sigma}
         else:
@@ -147,6 +170,11 @@ class CobayaFile:
                 f"lambda {name}: -0.5 * (({name} - {mean:.12g}) / {sigma}) ** 2"
             )
         self.info["prior"] = priors
+
+    def _priors_without(self, name: str) -> dict[str, Any]:
+        """The `prior` block, less any entry of this parameter alone."""
+        alone, priors = rf"\s*lambda\s+{re.escape(name)}\s*:", self.info.get("prior") or {}
+        return {key: text for key, text in priors.items() if not re.match(alone, str(text))}
 
     def frozen(self) -> "CobayaFile":
         """This run as Umiltà et al. would make it: no refit, a diagonal covariance, and nuisance
@@ -196,8 +224,9 @@ class CobayaFile:
                     free = _class(kind, name, options)._at_resume_prefer_new
                     dropped = {key: options.pop(key, None) for key in free}
                     limits |= dropped if kind == "sampler" else {}
+            identity = fingerprint(yaml_dump(info), *_code_and_files(info))
         limits.pop("covmat", None)
-        return fingerprint(yaml_dump(info)), fingerprint(yaml_dump(info), limits)
+        return identity, fingerprint(identity, limits)
 
     def write(self) -> None:
         write_text(self.root.with_suffix(".yaml"), yaml_dump(self.info))
@@ -212,6 +241,7 @@ class CobayaFile:
             self.root.with_suffix(".log").open("a", encoding="utf-8") as log,
             blame(self.path),
             cobaya_output(log, Watcher(reporter)),
+            _locks_if_possible(self.root),
         ):
             _, sampler = run(deepcopy(self.info), resume=resume, force=not resume, no_mpi=True)
         reporter.progress(task, 1, 1)
@@ -219,14 +249,57 @@ class CobayaFile:
             t.usage() for t in sampler.model.theory.values() if isinstance(t, Emulator | SmicaRefit)
         ]
 
-    def prediction(self, point: dict[str, float]) -> tuple[Any, Any]:
-        """The first likelihood's band powers and its model of them, at sampled values."""
+    def best_point(self, sample: dict[str, float]) -> BestPoint:
+        """Our likelihoods at a chain's best `sample` or, if that misfits, at the peak near it."""
         with cobaya_output(), get_model(deepcopy(self.info)) as model:
-            model.logposterior(
-                {name: point[name] for name in model.parameterization.sampled_params()}
-            )
-            likelihood = model.likelihood[self.targets[0]]
-            return likelihood.observed(), likelihood.prediction(**model.provider.params)
+            point = np.array([sample[name] for name in model.parameterization.sampled_params()])
+            best = self.judge(model, point)
+            if best.verdict.failures or best.verdict.doubts:
+                with suppress(FitError, np.linalg.LinAlgError):  # then the sample stands
+                    best = self.judge(model, best_fit(model, start=point).point)
+            return best
+
+    def judge(self, model: Any, point: np.ndarray) -> BestPoint:
+        """Our likelihoods in a cobaya model of this file, at a point of the sampled parameters."""
+        model.logposterior(point)
+        params, misfits, verdict = model.provider.params, [], Verdict()
+        for likelihood in model.likelihood.values():
+            if isinstance(likelihood, SmicaLikelihood):
+                misfit, own = likelihood.judge(**params)
+                misfits.append(misfit)
+                verdict += likelihood.data.verdict + own
+        first = model.likelihood[self.targets[0]]
+        return BestPoint(tuple(misfits), verdict, first.observed(), first.prediction(**params))
+
+
+@contextmanager
+def _locks_if_possible(root: Path) -> Iterator[None]:
+    """Without `flock`, cobaya's lock is a file, which outlives a killed run. We hold the folder."""
+    if can_lock(root.parent):
+        yield
+        return
+    for stale in root.parent.glob(f"{root.name}.*.locked"):
+        stale.unlink()
+    before = os.environ.get(switch := "COBAYA_USE_FILE_LOCKING", "true")
+    os.environ[switch] = "false"
+    try:
+        yield
+    finally:
+        os.environ[switch] = before
+
+
+def _code_and_files(info: dict[str, Any]) -> list[Any]:
+    """What a cobaya file stands on, as parts of a fingerprint: code, defaults and named files."""
+    components = list(_components(info))
+    classes = [_class(*component) for component in components if "external" not in component[2]]
+    imported = re.findall(r"""import_module\(\W+([\w.]+)""", repr(info))
+    return [
+        package_fingerprint(),
+        code_fingerprint([*classes, *imported]),
+        [yaml_dump(kind.get_defaults()) for kind in classes],
+        version("camb"),
+        *files_named_in([options for _, _, options in components]),
+    ]
 
 
 def _with_absolute_paths(options: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -234,7 +307,9 @@ def _with_absolute_paths(options: dict[str, Any], folder: Path) -> dict[str, Any
     options = dict(options)
     for key in _PATHS:
         value = options.get(key)
-        if (
+        if key == "template" and isinstance(value, dict):
+            options[key] = _with_absolute_paths(value, folder)
+        elif (
             isinstance(value, str)
             and value != "auto"
             and (key != "model" or value.endswith(".npz"))

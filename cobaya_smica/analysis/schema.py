@@ -35,5 +35,6 @@ class AnalysisFile(Section):
     component_maps: ComponentMaps | bool = True
     cobaya: str | None = None
     frozen: bool = True
+    accept_bad_fit: bool = False
     reference: str | None = None
     label: str | None = None

@@ -2,13 +2,15 @@
 
 import warnings
 from dataclasses import replace
-from itertools import count
+from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from ..data.errors import InputError, blame
 from ..data.files import PathLike, fingerprint, locate
-from ..data.progress import Reporter
+from ..data.locks import exclusive
+from ..data.outputs import Outputs, figures
+from ..data.progress import Recorder, Reporter
 from ..data.spectra import Spectra
 from ..data.yaml_file import read_yaml, validate
 from ..fitting.montecarlo import MismatchBands, mismatch_bands
@@ -16,17 +18,24 @@ from ..fitting.procedure import BadFitWarning, fit
 from ..fitting.result import Fit
 from ..modelfile import load_fit, model_block, read_model, save_fit
 from ..modelfile.block import model_files
-from ..report.chains import load_run
-from ..report.shifts import ShiftTable
-from ..report.summary import draw_posteriors, find_reference
-from .ledger import Ledger, exclusive
+from ..modelfile.dependencies import model_fingerprint
+from ..report.chains import chain_root
+from ..report.shifts import table_files
+from ..report.summary import REPORT_FILES, find_reference
+from . import ledger
+from .ledger import CHAINS, Ledger, read_stages
 from .schema import AnalysisFile, ComponentMaps
 from .sources import Source
 
-if TYPE_CHECKING:
-    from .sampling import CobayaFile
-
 Stage = Literal["spectra", "fit", "report"]
+
+_TRUTH_FILES = ["truth.yaml", "truth.txt"]
+_PLOTTED = ("bandpowers", "components", "laws", "mismatch")
+_FIT_FILES = ["fit.npz", "fit.txt", "bandpowers.fits", *(f"{stem}.csv" for stem in _PLOTTED)]
+_FIT_FILES += figures(*_PLOTTED, "pairs")
+_MAP_FILES = [f"maps/*_{kind}.{end}" for kind in ("wiener", "unbiased") for end in ("fits", "png")]
+_MAP_FILES += ["maps/correlation.csv", *figures("maps/correlation")]
+_REPORT_FILES = [*REPORT_FILES, *table_files("shifts_frozen"), "verdict.txt", *figures("bestfit")]
 
 
 class Analysis:
@@ -57,30 +66,76 @@ class Analysis:
             self.source = Source(self.file.data, self.file.bins, folder)
 
     def run(self, until: Stage = "report") -> None:
-        cobaya = None
+        """Raises `BadFitError` for a result that is plainly wrong, once its figures are drawn."""
+        cobaya, reference, name = None, None, self.file.reference
         if until == "report" and self.file.cobaya:
             from .sampling import CobayaFile
 
             cobaya = CobayaFile(self.path.parent / self.file.cobaya, self.output)
+            if self.file.accept_bad_fit:
+                cobaya.accept_bad_fit()
             with blame(self.path):
-                name = self.file.reference
-                self._reference = find_reference(name, self.path.parent) if name else None
+                reference = find_reference(name, self.path.parent) if name else None
         with blame(self.path):
-            inputs = fingerprint(
-                self.file.model_dump(include={"data", "bins"}, exclude_defaults=True),
-                *self.source.files(),
-            )
-        with exclusive(self.output):
-            self.ledger = Ledger(self.output)
+            files = self.source.files()
+            options = self.file.model_dump(include={"data", "bins"}, exclude_unset=True)
+            # A simulation's CMB comes from CAMB.
+            inputs = fingerprint(options, self.file.data.simulation and version("camb"), *files)
+        with exclusive(self.output), self._outputs(self._names(until), files) as outputs:
+            self.ledger = Ledger(outputs, self.reporter)
             spectra = self._spectra(inputs)
             if until != "spectra":
                 result = self._fit(spectra)
+                self._require(result, bool(cobaya and cobaya.accepts_bad_fit))
             if until == "report" and self.file.data.has_maps:
                 self._maps(result, inputs)
             if cobaya:
-                self._chains(cobaya)
-                self._report(cobaya)
+                from .chain_stages import ChainStages
+
+                if not reference and self.file.data.simulation:
+                    reference = find_reference("truth.yaml", self.output)
+                label = self.file.label or self.path.stem
+                ChainStages(self.ledger, self.reporter, label, reference, self.file.frozen).run(
+                    cobaya
+                )
         self.reporter.say(f"The results are in {self.output}")
+
+    def _names(self, until: Stage) -> list[str]:
+        """Of the files that a run may write, apart from its chains."""
+        file, names = self.file, [ledger.FILE, "spectra.fits"]
+        names += _TRUTH_FILES if file.data.simulation else []
+        names += _FIT_FILES if until != "spectra" else []
+        if until == "report":
+            names += _MAP_FILES if file.data.has_maps and file.component_maps else []
+            names += _REPORT_FILES if file.cobaya else []
+        return names
+
+    def _outputs(self, names: list[str], data: list[Path]) -> Outputs:
+        file, folder = self.file, self.path.parent
+        maps = file.component_maps
+        with blame(self.path):
+            inputs = [self.path, *data, *model_files(self.model)]
+        inputs += [folder / name for name in (file.cobaya, file.reference) if name]
+        inputs += [self.source.folder / name for name in getattr(maps, "correlate", ())]
+        fixed = file.model.get("fixed") or {} if isinstance(file.model, dict) else {}
+        inputs += [folder / value["fit"] for value in fixed.values() if isinstance(value, dict)]
+        for stage in CHAINS if file.cobaya else ():
+            root = (self.output / stage / "run").resolve()
+            if any(root in (chain_root(path).resolve(), path.resolve()) for path in inputs):
+                raise InputError(
+                    f"{root}: this is an input, and would be replaced. Use another -o."
+                )
+        ours = bool(read_stages(self.output))
+        return Outputs(self.output, names, inputs, self.reporter, unrecorded=ours)
+
+    def _require(self, result: Fit, accepted: bool) -> None:
+        """Stop at a failed fit, or else say what is amiss with it."""
+        accepted, verdict = accepted or self.file.accept_bad_fit, result.verdict
+        if not (verdict.passed or accepted):
+            self.ledger.retire("report")
+        verdict.require(accepted, f"See mismatch.png and pairs.png in {self.output}.")
+        for sentence in verdict.failures + verdict.doubts:
+            self.reporter.warn(sentence)
 
     def spectra(self) -> Spectra:
         """The spectra, read or made anew, with nothing written."""
@@ -99,32 +154,34 @@ class Analysis:
             )
         if (taken := self.output / "analysis.yaml").exists():
             raise InputError(f"{taken}: a simulation is here already. Choose another -o.")
-        rest = self.file.model_dump(include={"bins", "label"}, exclude_none=True)
+        kept = {"bins", "label", "accept_bad_fit"}
+        rest = self.file.model_dump(include=kept, exclude_defaults=True)
         rest |= {"model": model_block(self.model)} if self.file.model else {}
         if self.file.cobaya:
             rest["cobaya"] = str((self.path.parent / self.file.cobaya).resolve())
-        with exclusive(self.output), blame(self.path):
+        names = [taken.name, "map[0-9]*_split[0-9]*.fits", "simulated_mask.fits", *_TRUTH_FILES]
+        with exclusive(self.output), self._outputs(names, simulator.paths()), blame(self.path):
             simulator.write_maps(self.output, rest, self.reporter)
         self.reporter.say(f"The maps are in {self.output}. To analyse them, run {taken}")
 
     def _spectra(self, inputs: str) -> Spectra | None:
         if self.ledger.is_current("spectra", inputs):
             self.reporter.say("Spectra: unchanged")
+            for sentence in self.ledger.entry("spectra")["warnings"]:
+                self.reporter.warn(sentence)
             return None
         self.reporter.progress("Making the spectra", 0, None)
         with blame(self.path):
-            spectra, truth = self.source.load(self.reporter)
-        if any(
-            file.resolve() == (self.output / "spectra.fits").resolve()
-            for file in self.source.files()
-        ):
-            raise InputError(
-                f"{self.output}: its spectra.fits is this run's input. Use another -o."
-            )
-        self.ledger.withdraw("spectra")
+            spectra, truth = self.source.load(recorder := Recorder(self.reporter))
+        for sentence in spectra.warnings:  # a file of spectra brings its own
+            recorder.warn(sentence)
+        spectra = replace(spectra, warnings=tuple(recorder.warnings))
+        if (numbers := spectra.fingerprint()) != self.ledger.entry("spectra").get("numbers"):
+            self.ledger.retire("report", *CHAINS, "maps", "fit")
+        self.ledger.retire("spectra")
         spectra.save(self.output / "spectra.fits")
         files = ["spectra.fits", *(truth.save(self.output) if truth else [])]
-        self.ledger.record("spectra", inputs, files, numbers=spectra.fingerprint())
+        self.ledger.record("spectra", inputs, files, numbers=numbers, warnings=spectra.warnings)
         self.reporter.progress("Making the spectra", 1, 1)
         self.reporter.say(f"Spectra: {spectra.describe()}")
         if spectra.masks:
@@ -134,13 +191,12 @@ class Analysis:
 
     def _fit(self, spectra: Spectra | None) -> Fit:
         with blame(self.path):
-            files = model_files(self.model)
-        inputs = fingerprint(
-            self.ledger.entry("spectra")["numbers"],
-            model_block(self.model),
-            self.file.mismatch,
-            *files,
-        )
+            basis = fingerprint(
+                self.ledger.entry("spectra")["numbers"], model_fingerprint(self.model)
+            )
+        # The figures show a simulation's input.
+        truth = self.ledger.entry("spectra")["files"].get("truth.txt")
+        inputs = fingerprint(basis, self.file.mismatch, truth)
         if self.ledger.is_current("fit", inputs):
             result, heading = load_fit(self.output / "fit.npz"), "Fit: unchanged"
         else:
@@ -149,31 +205,29 @@ class Analysis:
                 warnings.simplefilter("ignore", BadFitWarning)  # it is shown below
                 result = fit(spectra or Spectra.load(self.output / "spectra.fits"), self.model)
                 simulated = self._simulate_mismatch(result)
-            self.ledger.withdraw("fit")
-            self.ledger.withdraw("maps")
-            self.ledger.record("fit", inputs, self._write_fit(result, simulated))
+            if basis != self.ledger.entry("fit").get("basis"):
+                self.ledger.retire("report", *CHAINS, "maps")
+            self.ledger.retire("fit")
+            self.ledger.record("fit", inputs, self._write_fit(result, simulated), basis=basis)
             self.reporter.progress("Fitting", 1, 1)
             heading = "Fit:" if self.model.components else "Fit, with the default model:"
         self.reporter.say("\n  ".join([heading, *result.summary().splitlines()]))
-        self._verdict = result.goodness.verdict()
-        if self._verdict:
-            self.reporter.warn(self._verdict)
         return result
 
     def _maps(self, result: Fit, data: str) -> None:
         from .map_outputs import write_component_maps
 
         if not (options := self.file.component_maps):
-            self.ledger.withdraw("maps")
+            self.ledger.retire("maps")
             return
         options = ComponentMaps() if options is True else options
         with blame(self.path):
             others = [locate(self.source.folder / name) for name in options.correlate]
-            inputs = fingerprint(data, self.ledger.entry("fit")["inputs"], options, *others)
+            inputs = fingerprint(data, self.ledger.entry("fit")["basis"], options, *others)
             if self.ledger.is_current("maps", inputs):
                 self.reporter.say("Component maps: unchanged")
                 return
-            self.ledger.withdraw("maps")
+            self.ledger.retire("maps")
             files = write_component_maps(
                 self.source.survey, result, options, others, self.output, self.reporter
             )
@@ -201,57 +255,3 @@ class Analysis:
 
             truth = read_truth(self.output)
         return ["fit.npz", *write_fit_report(result, self.output, truth, simulated)]
-
-    def _chains(self, cobaya: "CobayaFile", title: str = "Chains") -> None:
-        identity, inputs = cobaya.fingerprints()
-        folder = cobaya.root.parent
-        stage = folder.name
-        if self.ledger.is_current(stage, inputs):
-            cobaya.write()
-            self.reporter.say(f"{title}: unchanged")
-            return
-        if folder.exists() and self.ledger.entry(stage).get("identity") != identity:
-            names = (self.output / f"{stage}.old{number}" for number in count(1))
-            aside = folder.rename(next(name for name in names if not name.exists()))
-            self.reporter.say(f"The chains here are of other inputs, and are kept in {aside}")
-        self.ledger.withdraw("report")
-        self.ledger.record(stage, "unfinished", [], identity=identity)
-        remarks = cobaya.sample(self.reporter)
-        files = [f"{stage}/{file.name}" for file in sorted(folder.glob("run*.txt"))]
-        self.ledger.record(stage, inputs, files, identity=identity)
-        self.reporter.say(" ".join([f"{title}: finished.", *remarks]))
-
-    def _report(self, cobaya: "CobayaFile") -> None:
-        if cobaya.sampler in ("minimize", "evaluate"):
-            self.reporter.say(f"The {cobaya.sampler} sampler makes no chain to report on.")
-            return
-        reference = self._reference
-        if not reference and self.file.data.simulation:
-            reference = find_reference("truth.yaml", self.output)
-        run = load_run(cobaya.root, self.file.label or self.path.stem)
-        tables, others = {"shifts": ShiftTable([run], reference)}, []
-        if cobaya.refit and self.file.frozen:
-            self._chains(twin := cobaya.frozen(), "Frozen chains")
-            others.append(load_run(twin.root, f"{run.label}, frozen"))
-            tables["shifts_frozen"] = ShiftTable([run], others[0].as_reference())
-        inputs = fingerprint(
-            self.ledger.entry("chains"), [table.csv() for table in tables.values()]
-        )
-        if not self.ledger.is_current("report", inputs):
-            from ..report.spectrum_plots import bandpowers
-
-            self.reporter.progress("Drawing", 0, None)
-            self.ledger.withdraw("report")
-            files = [
-                name for stem, table in tables.items() for name in table.save(self.output / stem)
-            ]
-            files += draw_posteriors(ShiftTable([run, *others], reference), self.output)
-            best = run.samples.getParamSampleDict(run.samples.loglikes.argmin())
-            label = "best fit, with nuisance terms"
-            bandpowers(*cobaya.prediction(best), label, self.output / "bestfit")
-            self.ledger.record("report", inputs, [*files, "bestfit.pdf", "bestfit.png"])
-            self.reporter.progress("Drawing", 1, 1)
-        for index, table in enumerate(tables.values()):
-            table.show(self.reporter, constraints=not index)
-        if self._verdict:
-            self.reporter.warn(self._verdict)

@@ -1,8 +1,7 @@
 """A campaign's figures, after those of Umiltà et al. (2019) and Patanchon et al. (2005)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -13,23 +12,26 @@ from ..report.spectrum_plots import ELL
 from ..report.style import GREY, colour, plain, save, style
 from .outcome import Outcome
 
-if TYPE_CHECKING:
-    from .summary import Summary
-
 _SHOWN = 10  # skies that are drawn one by one
 _RESIDUAL = r"$\Delta D_\ell^{{{}}}$ [$\mu$K$^2$]"
 
 
-def draw_figures(summary: "Summary", folder: Path) -> None:
+def draw_figures(
+    every_fit: Sequence[Outcome],
+    every_inference: Sequence[Outcome],
+    stems: Mapping[str, str],
+    folder: Path,
+) -> None:
+    """Draw the figures of each sky, whose name `stems` maps to a part of their files' names."""
     with style():
-        for sky, stem in summary.stems([o.case.sky.name for o in summary.fits]).items():
+        for sky, stem in stems.items():
             fits, inferences = (
                 [
                     o
                     for o in outcomes
                     if o.case.sky.name == sky and len(o.records) - len(o.failures) > 1
                 ]
-                for outcomes in (summary.fits, summary.inferences)
+                for outcomes in (every_fit, every_inference)
             )
             figures = {
                 "residuals": (_residuals, fits),

@@ -42,6 +42,17 @@ class Outcome:
     def failures(self) -> dict[int, str]:
         return {seed: r["error"] for seed, r in enumerate(self.records) if "error" in r}
 
+    @property
+    def bad_fits(self) -> int:
+        """How many skies failed their verdict. Unless they are accepted, they are `failures`."""
+        return sum(record.get("bad_fit", False) for record in self.records)
+
+    @property
+    def title(self) -> str:
+        """The case's name, with a mark if its statistics include bad fits."""
+        used = any(r.get("bad_fit") and "error" not in r for r in self.records)
+        return f"{self.case.name} (BAD FIT)" if used else self.case.name
+
     def stack(self, *keys: str) -> np.ndarray:
         """``[sky, ...]``: an item of each record that has it."""
         items: list[Any] = self.records

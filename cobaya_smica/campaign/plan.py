@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import __version__
 from ..analysis.data_schema import Simulation
 from ..analysis.sampling import CobayaFile
 from ..analysis.simulator import Simulator
 from ..data.errors import InputError, blame
-from ..data.files import PathLike, fingerprint
+from ..data.files import PathLike, files_named_in, fingerprint
 from ..data.layout import parse_fields
+from ..data.source_code import package_fingerprint
 from ..data.yaml_file import read_yaml, validate
 from ..fitting.model import Model
-from ..modelfile import model_block, read_model
+from ..modelfile import read_model
 from ..modelfile.block import model_files
+from ..modelfile.dependencies import model_fingerprint
 from .schema import CampaignFile, LikelihoodChoice
 
 
@@ -65,7 +67,7 @@ class Plan:
             self.choices = {name: self._choice(name) for name in file.likelihoods}
             self.skies = list(self._skies(content.get("simulation") or {}))
             self._model_keys = {
-                name: fingerprint(model_block(model), *model_files(model))
+                name: fingerprint(model_fingerprint(model), file.accept_bad_fit)
                 for name, model in self.models.items()
             }
 
@@ -74,9 +76,11 @@ class Plan:
         with blame(f"likelihoods.{name}"):
             cobaya = CobayaFile(self.path.parent / section.cobaya, Path())
             cobaya.change(section.options, section.refit, section.params, self.path.parent)
+            if file.accept_bad_fit:
+                cobaya.accept_bad_fit()
             if section.test and file.inference == "chains":
                 raise InputError("`test` compares best fits. Remove it, or `inference: chains`.")
-            key = fingerprint(*cobaya.definition(), section.test, file.priors, file.inference)
+            key = fingerprint(cobaya.definition(), section.test, file.priors, file.inference)
         return Choice(cobaya, section, key)
 
     def _skies(self, shared: dict) -> Iterator[Sky]:
@@ -104,10 +108,20 @@ class Plan:
                     file.bins.model_dump(),
                     fields,
                     settings[0],
-                    __version__,
+                    name,  # it seeds the draws
+                    package_fingerprint(),
+                    version("camb"),
                 )
                 key = fingerprint(inputs, *simulator.paths())
             yield Sky(name, f"fsky={fsky:g}" if len(file.fsky) > 1 else "", simulator, key)
+
+    def inputs(self) -> list[Path]:
+        """The files that the campaign reads."""
+        files = [self.path, *(file for sky in self.skies for file in sky.simulator.paths())]
+        files += [file for model in self.models.values() for file in model_files(model)]
+        for cobaya, _, _ in self.choices.values():
+            files += [cobaya.path, *files_named_in(cobaya.info)]
+        return files
 
     def cases(self, sky: Sky) -> list[Case]:
         """Each model's fit, followed by the inferences from it."""

@@ -6,15 +6,16 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future
 from itertools import islice, product
 from pathlib import Path
 
-from ..analysis.ledger import exclusive
 from ..analysis.simulator import Simulator, Truth
 from ..data.errors import SmicaError, blame
 from ..data.files import PathLike, check_version, write_text
+from ..data.locks import exclusive
+from ..data.outputs import Outputs
 from ..data.progress import Reporter
 from ..data.workers import pool
 from .outcome import Outcome
 from .plan import Plan, Sky
-from .summary import Summary
+from .summary import Summary, is_summary_file, summary_files
 from .trial import Record, run_trial
 
 FORMAT_VERSION = 1
@@ -37,10 +38,24 @@ def run_campaign(
         if team is None:
             return None
         plan = Plan(path)
-        with exclusive(output):
+        ours = any(output.glob("runs/*/0.json"))
+        with (
+            exclusive(output),
+            Outputs(
+                output, summary_files(plan), plan.inputs(), reporter, unrecorded=ours
+            ) as outputs,
+        ):
+
+            def set_stale_aside() -> None:
+                inputs = {file.resolve() for file in plan.inputs()}
+                names = filter(is_summary_file, set(outputs.ours()) - outputs.written)
+                outputs.set_aside(n for n in names if (output / n).resolve() not in inputs)
+
             runner = _Runner(plan, output, reporter)
+            if missing := list(runner.missing()):
+                set_stale_aside()
             try:
-                runner.complete(*team)
+                runner.complete(missing, *team)
             except BrokenExecutor:
                 raise SmicaError(
                     "a worker died, perhaps for want of memory. Run the command again, with fewer "
@@ -49,6 +64,7 @@ def run_campaign(
             summary = Summary(plan, runner.outcomes())
             reporter.progress("Drawing", 0, None)
             summary.save(output)
+            set_stale_aside()
             reporter.progress("Drawing", 1, 1)
     return summary
 
@@ -77,7 +93,7 @@ class _Runner:
             check_version(content["format"], FORMAT_VERSION)
         return content["records"]
 
-    def _missing(self) -> Iterator[tuple[int, int, list[str]]]:
+    def missing(self) -> Iterator[tuple[int, int, list[str]]]:
         """Seeds go round the skies, so that a stopped campaign has some of each."""
         keys = [[case.key for case in self.plan.cases(sky)] for sky in self.plan.skies]
         for seed, (index, sky) in product(range(self.plan.file.seeds), enumerate(self.plan.skies)):
@@ -85,8 +101,10 @@ class _Runner:
             if absent := [key for key in keys[index] if key not in stored]:
                 yield index, seed, absent
 
-    def complete(self, executor: Executor, size: int) -> None:
-        plan, missing = self.plan, list(self._missing())
+    def complete(
+        self, missing: list[tuple[int, int, list[str]]], executor: Executor, size: int
+    ) -> None:
+        plan = self.plan
         total = plan.file.seeds * len(plan.skies)
         done, todo = total - len(missing), iter(missing)
         if done:

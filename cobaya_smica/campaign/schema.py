@@ -64,3 +64,4 @@ class CampaignFile(Section):
     likelihoods: dict[str, LikelihoodChoice] = {}
     priors: dict[str, Annotated[float, Field(gt=0)]] = {}
     inference: Literal["best_fit", "chains"] = "best_fit"
+    accept_bad_fit: bool = False

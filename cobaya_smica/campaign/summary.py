@@ -8,13 +8,40 @@ from pathlib import Path
 import numpy as np
 
 from ..data.files import write_text
+from ..data.outputs import figures
 from ..data.progress import Reporter
 from ..report.tables import markdown_table, markdown_text, write_csv
 from .outcome import Outcome, Statistics
 from .plan import Plan
 
+_TABLES = ("summary.csv", "summary.md", "fits.csv", "failures.csv", "runs.csv")
+_FIGURES = ("residuals", "template", "sources", "cmb_law", "parameters")
 _STATISTICS = ("case", "parameter", *Statistics._fields)
+_RUNS = ("case", "seed", "parameter", "value", "sigma", "truth", "delta_chi2")
 _NOTE = "Bias and scatter are in quoted σ. Coverage is that of ±1σ, where a failed run is a miss."
+
+
+def file_stems(names: list[str]) -> dict[str, str]:
+    """A distinct part of a file's name for each."""
+    stems: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        stem = re.sub(r"[^\w.-]+", "_", name)
+        while stem.lower() in map(str.lower, stems.values()):
+            stem += "_"
+        stems[name] = stem
+    return stems
+
+
+def summary_files(plan: Plan) -> list[str]:
+    """The names, with wildcards, of what `Summary.save` writes."""
+    fits = [case.name for sky in plan.skies for case in plan.cases(sky) if not case.likelihood]
+    templates = [f"templates/{stem}.txt" for stem in file_stems(fits).values()]
+    return [*_TABLES, *templates, *figures(*(f"figures/{kind}_*" for kind in _FIGURES))]
+
+
+def is_summary_file(name: str) -> bool:
+    """Whether a file of ours is one that any campaign's summary writes."""
+    return name in _TABLES or name.startswith(("templates/", "figures/"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +57,8 @@ class Summary:
     def inferences(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.case.likelihood]
 
-    def stems(self, names: list[str]) -> dict[str, str]:
-        """A distinct part of a file's name for each."""
-        stems: dict[str, str] = {}
-        for name in dict.fromkeys(names):
-            stem = re.sub(r"[^\w.-]+", "_", name)
-            while stem.lower() in map(str.lower, stems.values()):
-                stem += "_"
-            stems[name] = stem
-        return stems
-
     def tables(self) -> Iterator[tuple[str, list[list[str]]]]:
-        fits = [["case", "failed", "chi²/dof", "band bias", "band scatter"]]
+        fits = [["case", "failed", "bad fits", "chi²/dof", "band bias", "band scatter"]]
         for outcome in self.fits:
             bands = [s for name, s in outcome.statistics.items() if name.startswith("bandpowers")]
             ratio = outcome.stack("chi2").sum() / max(outcome.stack("dof").sum(), 1)
@@ -49,18 +66,21 @@ class Summary:
                 ", ".join(f"{s.bias:+z.2f}" for s in bands),
                 ", ".join(f"{s.scatter:.2f}" for s in bands),
             )
-            fits.append([outcome.case.name, str(len(outcome.failures)), f"{ratio:.2f}", *cells])
+            counts = str(len(outcome.failures)), str(outcome.bad_fits)
+            fits.append([outcome.title, *counts, f"{ratio:.2f}", *cells])
         yield f"Fits of {self.plan.file.seeds} skies each", fits
         if not self.inferences:
             return
         names = list(dict.fromkeys(name for o in self.inferences for name in o.statistics))
-        bias = [["case", "failed", *(n.removesuffix("_MC_100") for n in names), "coverage"]]
-        sigma = [["case", *bias[0][2:-1]]]
+        short = [name.removesuffix("_MC_100") for name in names]
+        bias, sigma = [["case", "failed", "bad fits", *short, "coverage"]], [["case", *short]]
         for outcome in self.inferences:
-            found, case = outcome.statistics, outcome.case.name
+            found, case = outcome.statistics, outcome.title
             biases = [f"{found[n].bias:+z.2f}" if n in found else "" for n in names]
             coverage = f"{np.mean([s.coverage for s in found.values()] or [0]):.0%}"
-            bias.append([case, str(len(outcome.failures)), *biases, coverage])
+            bias.append(
+                [case, str(len(outcome.failures)), str(outcome.bad_fits), *biases, coverage]
+            )
             errors = (np.median(outcome.estimates[n].sigma) if n in found else None for n in names)
             sigma.append([case, *("" if e is None else f"{e:.2g}" for e in errors)])
         yield "Bias", bias
@@ -74,7 +94,7 @@ class Summary:
                 if (found := outcome.estimates.get(name)) is not None:
                     count = np.sum((outcome.stack("delta_chi2") > 4) & (found.value > null))
                     yield [
-                        outcome.case.name,
+                        outcome.title,
                         f"{name} = {null:g}",
                         f"{found.value.mean():.2g}",
                         str(count),
@@ -93,35 +113,39 @@ class Summary:
         from .figures import draw_figures
 
         for stem, outcomes in (("summary", self.inferences or self.fits), ("fits", self.fits)):
-            rows = [(o.case.name, name, *s) for o in outcomes for name, s in o.statistics.items()]
-            write_csv(folder / f"{stem}.csv", _STATISTICS, rows)
+            rows = [
+                ((o.case.name, name, *s), o.title != o.case.name)
+                for o in outcomes
+                for name, s in o.statistics.items()
+            ]
+            _write_marked(folder / f"{stem}.csv", _STATISTICS, rows)
         failures = [(o.case.name, *item) for o in self.outcomes for item in o.failures.items()]
         write_csv(folder / "failures.csv", ("case", "seed", "error"), failures)
         runs = [
             (
-                o.case.name,
-                seed,
-                name,
-                value,
-                sigma,
-                some.truth,
-                o.records[seed].get("delta_chi2", np.nan),
+                (
+                    o.case.name,
+                    seed,
+                    name,
+                    value,
+                    sigma,
+                    some.truth,
+                    record.get("delta_chi2", np.nan),
+                ),
+                record.get("bad_fit", False),
             )
             for o in self.outcomes
             for name, some in o.estimates.items()
             for seed, value, sigma in zip(*some[:3], strict=True)
+            for record in [o.records[seed]]
         ]
-        write_csv(
-            folder / "runs.csv",
-            ("case", "seed", "parameter", "value", "sigma", "truth", "delta_chi2"),
-            runs,
-        )
+        _write_marked(folder / "runs.csv", _RUNS, runs)
         text = [
             f"## {title}\n\n{markdown_table([list(map(markdown_text, row)) for row in rows])}\n"
             for title, rows in self.tables()
         ]
         write_text(folder / "summary.md", "\n".join([*text, _NOTE, ""]))
-        stems = self.stems([outcome.case.name for outcome in self.fits])
+        stems = file_stems([outcome.case.name for outcome in self.fits])
         for outcome in (o for o in self.fits if "TT" in o.fields):
             ell, dl = outcome.template()
             ends = outcome.case.sky.simulator.bins
@@ -131,4 +155,14 @@ class Summary:
             lines = "".join(f"{x:g} {y:.5g}\n" for x, y in points)
             header = "# The mean residual of the CMB's band powers, smoothed, in uK^2\n# l D_l\n"
             write_text(folder / "templates" / f"{stems[outcome.case.name]}.txt", header + lines)
-        draw_figures(self, folder / "figures")
+        skies = file_stems([outcome.case.sky.name for outcome in self.fits])
+        draw_figures(self.fits, self.inferences, skies, folder / "figures")
+
+
+def _write_marked(path: Path, header: tuple[str, ...], rows: list[tuple[tuple, bool]]) -> None:
+    """Write rows, each with whether it holds a bad fit. Only if one does is there a column."""
+    if any(bad for _, bad in rows):
+        marked = ((*row, "BAD FIT" if bad else "") for row, bad in rows)
+        write_csv(path, (*header, "verdict"), marked)
+    else:
+        write_csv(path, header, (row for row, _ in rows))

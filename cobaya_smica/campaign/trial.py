@@ -16,6 +16,7 @@ from ..analysis.sampling import CobayaFile
 from ..analysis.simulator import Truth
 from ..data.errors import FitError, InputError, SmicaError
 from ..data.progress import Reporter
+from ..data.verdict import BadFitError, Verdict
 from ..fitting.problem import GAINS
 from ..fitting.procedure import BadFitWarning, fit
 from ..fitting.result import Fit
@@ -25,7 +26,7 @@ from ..report.chains import DERIVED, load_run
 from .plan import Case, Plan
 
 Record = dict[str, Any]
-"""What one case found on one sky, or its "error"."""
+"""What one case found on one sky, or its "error"; and whether it was a "bad_fit"."""
 
 _load_plan = cache(Plan)
 
@@ -57,8 +58,9 @@ def run_trial(
         if isinstance(result := fitted(case.model), FitError):
             raise result
         if case.likelihood is None:
-            return _describe(result, truth)
+            return _judged(_describe(result, truth), result.verdict, plan.file.accept_bad_fit)
         cobaya = deepcopy(plan.choices[case.likelihood].cobaya)
+        result.verdict.require(cobaya.accepts_bad_fit)
         for name, sigma in plan.file.priors.items():
             if name not in truth.parameters.means:
                 raise InputError(f"priors: `{name}` has no true value. Add it to `cosmology`.")
@@ -78,8 +80,18 @@ def run_trial(
         except (SmicaError, np.linalg.LinAlgError) as error:
             if strict and isinstance(error, InputError):
                 raise InputError(f"{path}: case {case.name}: {error}") from None
-            records[case.key] = {"error": str(error)}
+            records[case.key] = {"error": str(error), "bad_fit": isinstance(error, BadFitError)}
     return records
+
+
+def _judged(record: Record, verdict: Verdict, accepted: bool) -> Record:
+    """The record with its verdict. Of a bad fit that is not accepted, only the chi² is kept."""
+    try:
+        verdict.require(accepted)
+    except BadFitError as error:
+        record = {key: record[key] for key in ("chi2", "dof") if key in record}
+        record["error"] = str(error)
+    return record | {"bad_fit": not verdict.passed}
 
 
 def _describe(result: Fit, truth: Truth) -> Record:
@@ -113,10 +125,11 @@ def _maximise(cobaya: CobayaFile, result: Fit, test: Mapping[str, float]) -> Rec
             zip(best.names, zip(best.point.tolist(), sigmas, strict=True), strict=True)
         )
         record: Record = {"estimates": estimates | derived_estimates(model, best, DERIVED)}
+        verdict = cobaya.judge(model, best.point).verdict
         if test:
             null = best_fit(model, fixed=test, start=best.point)
             record["delta_chi2"] = 2 * (model.logpost(best.point) - model.logpost(null.point))
-    return record
+    return _judged(record, verdict, cobaya.accepts_bad_fit)
 
 
 def _sample(cobaya: CobayaFile, result: Fit, folder: Path, seed: int) -> Record:
@@ -127,4 +140,5 @@ def _sample(cobaya: CobayaFile, result: Fit, folder: Path, seed: int) -> Record:
     cobaya.info["sampler"][cobaya.sampler]["seed"] = seed
     cobaya.sample(Reporter())
     run = load_run(cobaya.root)
-    return {"estimates": {name: (run.mean(name), run.sigma(name)) for name in run.parameters}}
+    estimates = {name: (run.mean(name), run.sigma(name)) for name in run.parameters}
+    return _judged({"estimates": estimates}, run.verdict, cobaya.accepts_bad_fit)

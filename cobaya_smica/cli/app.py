@@ -24,7 +24,7 @@ Output = Annotated[
 DataDir = Annotated[
     Path | None, typer.Option(help="The folder that the paths under `data` are relative to.")
 ]
-Force = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace what it writes, if that exists.")]
 
 
 def check_free(output: Path, force: bool) -> None:

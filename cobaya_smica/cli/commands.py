@@ -144,16 +144,19 @@ def report(
     burn_in: Annotated[float, typer.Option(help="The share of each MCMC chain to drop.")] = 0.3,
 ) -> None:
     """Make a triangle plot, whiskers and shift tables from chains."""
+    from ..data.outputs import Outputs, has_header
     from ..report.shifts import ShiftTable
-    from ..report.summary import draw_posteriors, find_reference, load_runs
+    from ..report.summary import REPORT_FILES, draw_posteriors, find_reference, load_runs
 
     with Terminal() as terminal:
         terminal.progress("Drawing", 0, None)
         runs = load_runs(chains, label or [], burn_in)
         against = find_reference(reference, burn_in=burn_in) if reference else None
         table = ShiftTable(runs, against)
-        draw_posteriors(table, output, param or [])
-        table.save(output / "shifts")
+        ours = has_header(output / "shifts.csv", "run,parameter,mean,sigma,")
+        with Outputs(output, REPORT_FILES, reporter=terminal, unrecorded=ours):
+            draw_posteriors(table, output, param or [])
+            table.save(output / "shifts")
         terminal.progress("Drawing", 1, 1)
         table.show(terminal)
         terminal.say(f"The results are in {output}")

@@ -1,5 +1,6 @@
 """The commands that work on single maps."""
 
+import glob
 from pathlib import Path
 from typing import Annotated
 
@@ -39,9 +40,10 @@ def mask(
 ) -> None:
     """Make a mask, draw it, and give its sky fractions."""
     given = {key: value for key, value in locals().items() if value is not None}
-    from ..analysis.map_outputs import write_mask
+    from ..analysis.map_outputs import mask_figure, write_mask
 
     check_free(output, force)
+    check_free(mask_figure(output), force)
     options = {
         k: v
         for k, v in given.items()
@@ -69,6 +71,7 @@ def correlate(
 ) -> None:
     """Correlate a map with others by multipole, beside the level of chance."""
     from ..data.bins import Bins
+    from ..data.outputs import Outputs, figures, has_header
     from ..maps.correlation import correlate
     from ..report.map_plots import write_correlations
 
@@ -76,5 +79,10 @@ def correlate(
     curves = {
         (first.name, str(other)): correlate(first, other, bins, mask=mask) for other in others
     }
-    write_correlations(curves, output)
-    Terminal().say(f"The results are in {output}.csv and {output}.png")
+    table, terminal = output.with_name(f"{output.name}.csv"), Terminal()
+    names = [glob.escape(name) for name in (table.name, *figures(output.name))]
+    ours = has_header(table, "map,other,ell,correlation,")
+    inputs = [first, *others, *filter(None, [mask])]
+    with Outputs(output.parent, names, inputs, terminal, unrecorded=ours):
+        write_correlations(curves, output)
+    terminal.say(f"The results are in {output}.csv and {output}.png")

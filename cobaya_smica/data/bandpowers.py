@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .bins import window_fingerprint
 from .errors import InputError, suggest
-from .fiducial import check_level
+from .fiducial import check_level, starts_at_quadrupole
 from .files import PathLike, fingerprint, write_text
+from .verdict import Verdict
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -46,6 +48,12 @@ class BandPowers:
     fiducial, offset
         The spectrum at which the errors were taken, and the noise whose sum with a band is
         distributed as a χ².
+    default_covariance, default_nuisance
+        The `covariance` and the `nuisance` terms that suit them in `SmicaLikelihood`. Unless they
+        are given, a covariance whose diagonal is `variance` is used whole and with no terms, as a
+        published one should be. SMICA's own get the terms of `default_terms`.
+    verdict
+        That on the fit which made them.
     """
 
     _: KW_ONLY
@@ -59,6 +67,9 @@ class BandPowers:
     cross: np.ndarray | None = None
     fiducial: np.ndarray | None = None
     offset: np.ndarray | None = None
+    default_covariance: str | None = None
+    default_nuisance: Sequence[str] | None = None
+    verdict: Verdict = Verdict()  # noqa: RUF009 (it is frozen)
 
     def __post_init__(self) -> None:
         count = len(self.dl)
@@ -79,6 +90,19 @@ class BandPowers:
                 raise InputError(f"the band powers' `{name}` is not finite. Make them again.")
         if np.any(self.variance <= 0) or np.any(np.diag(self.covariance) <= 0):
             raise InputError("a band power's variance is not positive. Make them again.")
+        published = (
+            self.offset is None
+            and np.array_equal(self.variance, np.diag(self.covariance))
+            and np.count_nonzero(self.covariance) > count
+        )
+        if self.default_covariance is None:
+            # Only TT has enough terms to take up the errors that its bands share.
+            whole = published or self.fields != ["TT"]
+            object.__setattr__(self, "default_covariance", "full" if whole else "diagonal")
+        if self.default_nuisance is None:
+            terms = [] if published else default_terms(self.fields)
+            object.__setattr__(self, "default_nuisance", terms)
+        check_covariance(self.default_covariance)
 
     def _optional(self) -> dict[str, np.ndarray]:
         return {name: array for name in OPTIONAL if (array := getattr(self, name)) is not None}
@@ -159,6 +183,11 @@ class BandPowers:
             raise InputError(f"give the theory as a mapping, for each of {', '.join(self.fields)}.")
         if len(dl) < self.reach:
             raise InputError(f"the theory ends at l = {len(dl) - 1}; give it to {self.reach - 1}.")
+        if self.fields == ["TT"] and starts_at_quadrupole(dl):
+            raise InputError(
+                f"the theory's first entry is {dl[0]:.0f} µK², so it seems to start at l = 2. Give "
+                "it from l = 0, with two zeros in front."
+            )
         return self.window @ dl[: self.reach]
 
     def whitener(self, covariance: str = "diagonal") -> Whitener:
@@ -194,10 +223,16 @@ class BandPowers:
 
     def fingerprint(self) -> str:
         """A hash of the numbers, which a copied or rewritten file keeps."""
-        centres = self.window @ np.arange(self.reach)
-        more = [] if self.fields == ["TT"] else self._optional().values()
+        defaults = self.default_covariance, self.default_nuisance
         return fingerprint(
-            self.field.tolist(), self.dl, self.variance, self.covariance, centres, *more
+            [self.field.tolist(), defaults, self.verdict.failures],
+            self.lmin,
+            self.lmax,
+            self.dl,
+            self.variance,
+            self.covariance,
+            window_fingerprint(self.window),
+            *self._optional().values(),
         )
 
     @classmethod
@@ -215,10 +250,20 @@ class BandPowers:
 
     def save_csv(self, path: PathLike) -> None:
         rows = zip(self.field, self.ell, self.dl, self.sigma, strict=True)
-        lines = [f"{field},{ell:g},{dl:.10g},{sigma:.10g}\n" for field, ell, dl, sigma in rows]
-        write_text(path, "field,ell,dl,sigma\n" + "".join(lines))
+        column, mark = ("", "") if self.verdict.passed else (",verdict", ",BAD FIT")
+        lines = [f"{name},{ell:g},{dl:.10g},{sigma:.10g}{mark}\n" for name, ell, dl, sigma in rows]
+        write_text(path, f"field,ell,dl,sigma{column}\n" + "".join(lines))
 
 
-def check_covariance(kind: str) -> None:
+def default_terms(spectra: Sequence[str]) -> list[str]:
+    """The nuisance terms for what SMICA leaves of the foregrounds in these spectra.
+
+    BB has none, because a free dust term there would be nearly a copy of r.
+    """
+    terms = {"TT": ["ps", "cib", "dust"], "TE": ["dust_TE"], "EE": ["dust_EE"]}
+    return [term for name in spectra for term in terms.get(name, [])]
+
+
+def check_covariance(kind: str | None) -> None:
     if kind not in COVARIANCES:
         raise InputError(f"`covariance` cannot be '{kind}'. {suggest(str(kind), COVARIANCES)}")

@@ -1,15 +1,22 @@
 """Band powers in SACC files."""
 
+import json
+
 import numpy as np
 
 from . import sacc_format as fmt
 from .bandpowers import FIELDS, BandPowers
 from .errors import InputError, blame
 from .files import PathLike
+from .verdict import Verdict
+
+_DEFAULTS = ("default_covariance", "default_nuisance")
 
 
 def write_bandpowers(bandpowers: BandPowers, path: PathLike) -> None:
     file = fmt.new_file("bandpowers")
+    file.metadata["verdict"] = json.dumps(bandpowers.verdict.as_dict())
+    file.metadata["defaults"] = json.dumps({name: getattr(bandpowers, name) for name in _DEFAULTS})
     file.add_tracer("Misc", "cmb")
     window = fmt.sacc_window(bandpowers.window)
     for band, (field, ell) in enumerate(zip(bandpowers.field, bandpowers.ell, strict=True)):
@@ -63,7 +70,10 @@ def read_bandpowers(path: PathLike) -> BandPowers:
             cross=np.transpose([tag(f"cov_{name}") for name in FIELDS])
             if "cov_TT" in tags
             else None,
-            **{name: tag(name) for name in ("fiducial", "offset") if name in tags},
+            fiducial=tag("fiducial") if "fiducial" in tags else None,
+            offset=tag("offset") if "offset" in tags else None,
+            **json.loads(file.metadata.get("defaults", "{}")),
+            verdict=Verdict.from_dict(json.loads(file.metadata.get("verdict", "{}"))),
         )
         bandpowers.check_units()
         return bandpowers

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .errors import InputError
+from .files import fingerprint
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -90,6 +91,14 @@ class Bins:
         ell = np.arange(rows.size) + (self.lmax - np.cumsum(widths))[rows]
         weights = (2 * ell + 1) / self.modes[rows]
         return csr_array((weights, (rows, ell)), shape=(len(self), self.lmax[-1]))
+
+
+def window_fingerprint(window: "csr_array") -> str:
+    """A hash of a window's weights, whichever of its zeros are stored."""
+    entries = window.tocoo()
+    entries.sum_duplicates()  # which also sorts them
+    used = entries.data != 0
+    return fingerprint(entries.row[used], entries.col[used], entries.data[used])
 
 
 def _check_size(lmax: int, count: int) -> None:

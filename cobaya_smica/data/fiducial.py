@@ -33,6 +33,14 @@ def binned_fiducial(window: "csr_array", spectrum: str = "TT") -> np.ndarray:
     return window @ fiducial(spectrum, window.shape[1])
 
 
+def starts_at_quadrupole(tt: np.ndarray) -> bool:
+    """Whether a CMB's D_l^TT opens with the Sachs-Wolfe plateau, where l = 0 and 1 should stand."""
+    peak = int(tt[:350].argmax())  # a template has no acoustic peak
+    return 150 < peak < min(300, len(tt) - 1) and bool(
+        tt[0] != tt[1] and 300 < tt[0] < tt[peak] / 2
+    )
+
+
 def check_level(dl: np.ndarray, ell: np.ndarray, window: "csr_array", name: str = "TT") -> None:
     """Refuse spectra ``dl[bin, spectrum]`` that are not at the level of the sky.
 

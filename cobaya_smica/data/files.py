@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +15,9 @@ PathLike = str | os.PathLike[str]
 
 EXAMPLES = Path(__file__).parent / "examples"
 _LARGE = 40_000_000  # bytes; to hash a larger map would take longer than to transform it
+
+before_replacing: list[Callable[[Path, Path], None]] = []
+"""`atomic` calls each with a path and its new content. A command's `Outputs` stands here."""
 
 
 def locate(path: PathLike, kind: str = "") -> Path:
@@ -45,6 +48,8 @@ def atomic(path: PathLike) -> Iterator[Path]:
     scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
         yield scratch
+        for guard in before_replacing:
+            guard(path, scratch)
         scratch.replace(path)
     except OSError as error:  # a full disk's error names no file, or else the scratch one
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
@@ -64,19 +69,38 @@ def write_text(path: PathLike, text: str) -> None:
         scratch.write_text(text, encoding="utf-8", newline="\n")
 
 
+def files_named_in(options: object) -> list[Path]:
+    """The existing files that any text in some options names, at any depth."""
+    if isinstance(options, Mapping):
+        options = list(options.values())
+    if isinstance(options, list | tuple):
+        return [file for item in options for file in files_named_in(item)]
+    # Unlike Path.is_file, this takes text that could not be a path.
+    named = isinstance(options, str | os.PathLike) and os.path.isfile(options)  # noqa: PTH113
+    return [Path(options)] if named else []  # type: ignore[arg-type]
+
+
+def plain(value: object) -> object:
+    """What JSON can hold of a value that it does not know. An array's text would be cut short."""
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
 def fingerprint(*parts: object) -> str:
-    """A short hash of arrays, files (as `Path`) and JSON-like values."""
+    """A short hash of arrays, bytes, files (as `Path`) and JSON-like values."""
     digest = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
+            digest.update(str(part.shape).encode())
             digest.update(np.ascontiguousarray(part, dtype="<f8").tobytes())
+        elif isinstance(part, bytes):
+            digest.update(part)
         elif isinstance(part, Path) and (status := part.stat()).st_size > _LARGE:
             digest.update(f"{status.st_size} {status.st_mtime_ns} {status.st_ino}".encode())
         elif isinstance(part, Path):
             with part.open("rb") as stream:
                 digest.update(hashlib.file_digest(stream, "sha256").digest())
         else:
-            digest.update(json.dumps(part, sort_keys=True, default=str).encode())
+            digest.update(json.dumps(part, sort_keys=True, default=plain).encode())
     # The prefix keeps YAML from reading a hash of digits as a number.
     return "sha256-" + digest.hexdigest()[:20]
 

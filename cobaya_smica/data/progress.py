@@ -29,6 +29,24 @@ class Reporter:
         """Show a table, whose first row is its header."""
 
 
+class Recorder(Reporter):
+    """Passes a reader's messages on, and keeps its `warnings` to be stored with the data."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter, self.warnings = reporter, dict[str, None]()
+
+    def say(self, text: str) -> None:
+        self._reporter.say(text)
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings[text] = None
+            self._reporter.warn(text)
+
+    def progress(self, task: str, done: float, total: float | None) -> None:
+        self._reporter.progress(task, done, total)
+
+
 class Warner(Reporter):
     """For Python callers: it shows only warnings."""
 

@@ -14,7 +14,7 @@ from .files import PathLike, atomic, check_version, locate
 if TYPE_CHECKING:
     from sacc.data_types import DataPoint
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SPIN_LETTER = {"T": "0", "E": "e", "B": "b"}
 
 

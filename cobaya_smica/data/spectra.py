@@ -1,13 +1,13 @@
 """The binned auto- and cross-spectra of a set of maps."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, astuple, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .bins import Bins, dl_factor
+from .bins import Bins, dl_factor, window_fingerprint
 from .channel import Channel
 from .errors import InputError
 from .fiducial import check_level
@@ -17,6 +17,9 @@ from .mask_effects import MaskEffects
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+# Sky fractions this close are one mask's, rounded in two ways. No typed pair has just this ratio.
+_SAME_FSKY = 1.23e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +40,8 @@ class Spectra:
         order of `numpy.triu_indices`.
     masks
         Known for spectra that were measured from maps here.
+    warnings
+        What was said of the maps or tables when they were read.
     """
 
     channels: tuple[Channel, ...]
@@ -48,6 +53,7 @@ class Spectra:
     windows: tuple["csr_array", ...]
     fields: tuple[str, ...] = ("T",)
     masks: MaskEffects | None = None
+    warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_layout(self.channels, self.splits)
@@ -105,8 +111,9 @@ class Spectra:
         fields: Sequence[str] = "T",
         pairs: PairRanges | None = None,
         check_units: bool = True,
+        first_ell: int = 0,
     ) -> "Spectra":
-        """Bin ``cl[ell, map, map]``: C_l in µK² from l = 0, with beams and pixels removed.
+        """Bin ``cl[ell, map, map]``: C_l in µK² from `first_ell`, with beams and pixels removed.
 
         With several `fields`, such as "TE", every map of one comes before those of the next.
         `pairs` maps two channel names to an ``(lmin, lmax)`` for that spectrum alone.
@@ -120,6 +127,8 @@ class Spectra:
                 f"cl has the shape {cl.shape}, but {len(channels)} channels of {splits} split(s) "
                 f"need (multipoles, {maps}, {maps}). Check `channels`, `splits` and `fields`."
             )
+        if first_ell:
+            cl = np.pad(cl, ((first_ell, 0), (0, 0), (0, 0)), constant_values=np.nan)
         bins = bins[presence(channels, bins, pairs).sum(axis=(1, 2)) > 0]
         lmax = bins.lmax[-1]
         if len(cl) < lmax:
@@ -247,7 +256,8 @@ class Spectra:
         """``[row, row]``: how alike the masks are. Without the maps, they are taken as nested."""
         if self.masks:
             return np.where(self.masks.overlap > 1 - 1e-9, 1.0, self.masks.overlap)
-        return np.minimum.outer(self.fsky, self.fsky) / np.maximum.outer(self.fsky, self.fsky)
+        ratio = np.minimum.outer(self.fsky, self.fsky) / np.maximum.outer(self.fsky, self.fsky)
+        return np.where(ratio > 1 - _SAME_FSKY, 1.0, ratio)
 
     @property
     def unequal_masks(self) -> bool:
@@ -295,13 +305,18 @@ class Spectra:
 
     def fingerprint(self) -> str:
         """A hash of the numbers, which a copied or rewritten file keeps."""
-        channels = [(c.name, float(c.frequency), float(c.fsky)) for c in self.channels]
-        laws = [c.bandpass.weights for c in self.channels if c.bandpass]
-        windows = [window @ np.arange(window.shape[1]) for window in self.windows]
-        more = [*vars(self.masks).values()] if self.masks else []
-        if self.fields != ("T",):
-            more += [self.fields, self.fsky]
-        return fingerprint(channels, np.nan_to_num(self.dl), self.present, *laws, *windows, *more)
+        channels = [(c.name, float(c.frequency)) for c in self.channels]
+        bands = [array for c in self.channels if c.bandpass for array in astuple(c.bandpass)]
+        return fingerprint(
+            [channels, self.fields, self.splits, self.warnings],
+            self.fsky,
+            *astuple(self.bins),
+            np.nan_to_num(self.dl),
+            self.present,
+            *bands,
+            *map(window_fingerprint, self.windows),
+            *(vars(self.masks).values() if self.masks else ()),
+        )
 
 
 def mix_windows(windows: Sequence["csr_array"], shares: np.ndarray) -> "csr_array":

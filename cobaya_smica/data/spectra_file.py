@@ -45,6 +45,7 @@ def write_spectra(spectra: Spectra, path: PathLike) -> None:
             "fields": spectra.fields,
             "lmin": spectra.bins.lmin.tolist(),
             "lmax": spectra.bins.lmax.tolist(),
+            "warnings": spectra.warnings,
             "masks": spectra.masks and {k: v.shape for k, v in vars(spectra.masks).items()},
         },
         default=float,
@@ -126,6 +127,7 @@ def read_spectra(path: PathLike) -> Spectra:
             windows=tuple(sparse[id(windows.get(pair, some))] for pair in pairs),
             fields=fields,
             masks=layout.get("masks") and _mask_effects(file, layout["masks"]),
+            warnings=tuple(layout.get("warnings", ())),
         )
 
 

@@ -46,9 +46,10 @@ def pool(workers: int | None) -> Iterator[tuple[Any, int] | None]:
         try:
             from mpi4py import MPI
             from mpi4py.futures import MPICommExecutor
-        except ImportError:
+        except (ImportError, RuntimeError) as error:  # the second, if it finds no library
             raise InputError(
-                "a campaign under MPI needs mpi4py. Install cobaya-smica[mpi]."
+                f"a run under MPI needs a working mpi4py ({str(error).splitlines()[0]}). Install "
+                "cobaya-smica[mpi], and load your MPI."
             ) from None
         if (size := MPI.COMM_WORLD.size) == 1:
             raise InputError("mpi4py was built for another MPI than this launcher's. Rebuild it.")

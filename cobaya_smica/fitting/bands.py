@@ -34,6 +34,7 @@ def cmb_bandpowers(fit: "Fit") -> BandPowers:
         cross=cross,
         fiducial=by_band(fit.smooth, index),
         offset=np.ravel([_offset(fit, name) for name in names]),
+        verdict=fit.verdict,
     )
 
 

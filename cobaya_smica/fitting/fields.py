@@ -1,7 +1,6 @@
 """Several fields in one fit. Each is first solved alone, which also gives the laws of T × E."""
 
 from dataclasses import replace
-from fnmatch import fnmatchcase
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from .blind import CMB
 from .correlation import Correlation
 from .model import Model
 from .noise import Noise
+from .point import matching
 from .problem import Problem
 from .rough import centre_laws, hold_undetected, rough_solution
 
@@ -55,8 +55,10 @@ def _alone(spectra: Spectra, model: Model, field: str) -> Problem:
         n for p in own for n in problem.values.names[p.values] + problem.powers.names[p.powers]
     ]
 
-    def matching(entries: dict) -> dict:
-        return {k: v for k, v in entries.items() if any(fnmatchcase(name, k) for name in names)}
+    def own_entries(entries: dict) -> dict:
+        return {k: v for k, v in entries.items() if matching(names, k)}
 
-    constrained = replace(plain, fixed=matching({**model.fixed}), priors=matching({**model.priors}))
+    constrained = replace(
+        plain, fixed=own_entries({**model.fixed}), priors=own_entries({**model.priors})
+    )
     return Problem(problem.data.spectra, constrained, problem.data)

@@ -51,21 +51,6 @@ class Goodness:
             f"({self.chi2 / self.dof:.2f} each; probability to exceed {self.pte:.2g})"
         )
 
-    def verdict(self) -> str | None:
-        """A warning, if the chi² is not that of a right model."""
-        if self.pte < 1e-4:
-            return (
-                f"THE MODEL DOES NOT FIT: {self.summary()}. The band powers may be biased. Check "
-                "beams, calibrations and `fsky`, add a foreground dimension, or cut the bins "
-                "where the mismatch is high."
-            )
-        if self.pte > 1 - 1e-4:
-            return (
-                f"THE FIT IS TOO GOOD: {self.summary()}. Unless the spectra are free of scatter, "
-                "the errors are too large. Check `fsky`."
-            )
-        return None
-
 
 def residual_and_dof(
     powers: PowerFit, reduced: Reduced, count: np.ndarray, excess: np.ndarray | float = 1.0

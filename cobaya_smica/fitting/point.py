@@ -1,6 +1,6 @@
 """Every parameter of a model in two arrays, and each component's place in them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -13,6 +13,11 @@ from .component import Component, Parameter
 from .correlation import Correlation
 
 
+def matching(names: Iterable[str], *patterns: str) -> list[str]:
+    """The names that match any of the patterns, in which ``*`` and ``?`` are wildcards."""
+    return [name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
+
+
 class Point(NamedTuple):
     """The global parameters, and ``powers[bin, power]``."""
 
@@ -22,7 +27,7 @@ class Point(NamedTuple):
     def matching(self, pattern: str, names: Sequence[str]) -> dict[str, Any]:
         """The values whose names match, given the names of the parameters and then the powers."""
         every = dict(zip(names, self.values.tolist() + self.powers.T.tolist(), strict=True))
-        if found := {name: value for name, value in every.items() if fnmatchcase(name, pattern)}:
+        if found := {name: every[name] for name in matching(every, pattern)}:
             return found
         raise InputError(f"the fit has no parameter {pattern}. {suggest(pattern, names)}")
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from .component import Component, Derivatives, Pairs, Parameter, dense
 from .correlation import Correlation
 from .model import Model
 from .observation import Observation
-from .point import Parameters, Part, Point
+from .point import Parameters, Part, Point, matching
 
 MAX_JACOBIAN = 150_000_000
 GAINS = ("cal_", "eff_")
@@ -43,7 +42,7 @@ class Problem:
             self.parts.append(
                 Part(component, _extend(values, own[0]), _extend(powers, own[1]), name, rows)
             )
-        self.gains = _extend(values, self._gains())
+        self.gains = _extend(values, self._gains([p.name for p in values + powers]))
         cmbs = {part.spectrum: part for part in self.parts[::-1] if part.is_cmb}
         self.cmbs = {name: cmbs[name] for name in FIELDS if name in cmbs}
         """The CMB's part in each spectrum."""
@@ -74,17 +73,16 @@ class Problem:
             raise InputError("it needs the fields T and E. Remove it.")
         return "TE"
 
-    def _gains(self) -> list[Parameter]:
+    def _gains(self, others: list[str]) -> list[Parameter]:
+        """The gains, if any is fitted or named. `others` are the components' parameters."""
         spectra, model = self.data.spectra, self.model
         widths = [
             (model.calibration if f == "T" else model.efficiency) or 0.0 for f in spectra.fields
         ]
         if min(widths) < 0:
             raise InputError("`calibration` and `efficiency` are widths, and cannot be negative.")
-        if not any(widths) and not any(p.startswith(GAINS) for p in [*model.fixed, *model.priors]):
-            return []
         stems = {"T": "cal", "E": "eff", "B": "eff_B" if "E" in spectra.fields else "eff"}
-        return [
+        gains = [
             Parameter(
                 f"{stems[field]}_{name}",
                 1.0,
@@ -95,6 +93,11 @@ class Problem:
             for field, width in zip(spectra.fields, widths, strict=True)
             for index, name in enumerate(self.data.in_field(field).names)
         ]
+        named = (
+            matching([gain.name for gain in gains], pattern) and not matching(others, pattern)
+            for pattern in [*model.fixed, *model.priors]
+        )
+        return gains if any(widths) or any(named) else []
 
     def _check(self) -> None:
         names = self.values.names + self.powers.names
@@ -111,35 +114,45 @@ class Problem:
             )
 
     def _constrain(self, fixed: Mapping[str, Any], priors: Mapping[str, tuple[Any, Any]]) -> None:
-        for pattern, (mean, width) in priors.items():
+        for pattern, (mean, width), found in self._matches(priors, "priors"):
+            # A pattern frees nothing if it also names what is free, and never the reference gain.
+            frees = all(table.fixed[index] for table, index in found)
             with blame(f"priors: {pattern}"):
-                for table, index in self._matches(pattern):
+                for table, index in found:
                     mean, width = _checked(table, mean), _checked(table, width, finite=False)
                     if np.any(width <= 0):
                         raise InputError("a prior's width must be positive.")
                     table.mean[..., index], table.precision[..., index] = mean, width**-2.0
                     table.constrained[index] = np.isfinite(width).any()
-                    if table is self.values and np.isfinite(width):
+                    if len(found) == 1 or (frees and not self._is_reference_gain(table, index)):
+                        table.fixed[index] = False
+                    if table is self.values and np.isfinite(width) and not table.fixed[index]:
                         table.start[index] = max(mean, table.lower[index])
-                    if any(c in pattern for c in "*?["):
-                        continue  # a pattern does not free what the model holds
-                    table.fixed[index] = False
-        for pattern, value in fixed.items():
+        for pattern, value, found in self._matches(fixed, "fixed"):
             with blame(f"fixed: {pattern}"):
-                for table, index in self._matches(pattern):
+                for table, index in found:
                     table.start[..., index], table.fixed[index] = _checked(table, value), True
 
-    def _matches(self, pattern: str) -> list[tuple[Parameters, int]]:
-        found = [
-            (table, index)
+    def _is_reference_gain(self, table: Parameters, index: int) -> bool:
+        place, channels = index - self.gains.start, len(self.data.spectra.channels)
+        return table is self.values and place >= 0 and place % channels == self.data.reference
+
+    def _matches(
+        self, entries: Mapping[str, Any], key: str
+    ) -> list[tuple[str, Any, list[tuple[Parameters, int]]]]:
+        """Each entry with the parameters that it names. The narrowest comes last, and so wins."""
+        places = {
+            name: (table, index)
             for table in (self.values, self.powers)
             for index, name in enumerate(table.names)
-            if fnmatchcase(name, pattern)
-        ]
-        if not found:
-            names = self.values.names + self.powers.names
-            raise InputError(f"the model has no such parameter. {suggest(pattern, names)}")
-        return found
+        }
+        found = []
+        for pattern, value in entries.items():
+            if not (names := matching(places, pattern)):
+                hint = suggest(pattern, places)
+                raise InputError(f"{key}: {pattern}: the model has no such parameter. {hint}")
+            found.append((pattern, value, [places[name] for name in names]))
+        return sorted(found, key=lambda entry: (-len(entry[2]), entry[0]))
 
     @property
     def start(self) -> Point:

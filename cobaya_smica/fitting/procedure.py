@@ -25,18 +25,18 @@ from .weights import estimate_exponent, smooth_point, total_matrices
 
 
 class BadFitWarning(UserWarning):
-    """The chi² is not that of a right model."""
+    """The fit's `verdict` has failures or doubts."""
 
 
 def fit(spectra: Spectra, model: Model | None = None) -> Fit:
     """Fit a model (by default, one that suits the channels) to the spectra.
 
     Raises `FitError` if the fit does not converge or is degenerate, and warns with
-    `BadFitWarning` if its chi² is improbable.
+    `BadFitWarning` if its `verdict` has failures or doubts.
     """
     result = fit_problem(prepare(spectra, model))
-    if verdict := result.goodness.verdict():
-        warnings.warn(verdict, BadFitWarning, stacklevel=2)
+    if faults := result.verdict.failures + result.verdict.doubts:
+        warnings.warn(" ".join(faults), BadFitWarning, stacklevel=2)
     return result
 
 

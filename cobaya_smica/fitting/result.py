@@ -11,7 +11,8 @@ from ..data.bandpowers import BandPowers
 from ..data.errors import InputError
 from ..data.layout import channel_index
 from ..data.spectra import Spectra
-from . import derived
+from ..data.verdict import Verdict
+from . import derived, diagnosis
 from .bands import cmb_bandpowers
 from .derived import Estimate, Spectrum
 from .goodness import Goodness
@@ -77,6 +78,16 @@ class Fit:
     @property
     def dof(self) -> float:
         return self.goodness.dof
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Whether the fit can be trusted, and if not, where it fails and the likely causes."""
+        return diagnosis.judge(self)
+
+    @cached_property
+    def pair_pulls(self) -> np.ndarray:
+        """``[bin, pair]``: each spectrum less what the others predict, in σ."""
+        return diagnosis.pair_pulls(self)
 
     @cached_property
     def errors(self) -> Covariance:

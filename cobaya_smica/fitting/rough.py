@@ -15,7 +15,7 @@ from .defaults import bands
 from .levels import TYPICAL
 from .model import Model
 from .parametric import Source
-from .point import Point
+from .point import Point, matching
 from .problem import Problem
 from .search import search
 from .solver import Solution, solve
@@ -104,7 +104,9 @@ def hold_undetected(problem: Problem) -> Problem:
     model, data = problem.model, problem.data
     index, block = next((i, c) for i, c in enumerate(model.components) if isinstance(c, Foreground))
     # Names that the user has fixed, or given priors, refer to the model as it stands.
-    if any(name.startswith((block.name, "*")) for name in [*model.fixed, *model.priors]):
+    part = problem.parts[index]
+    own = problem.values.names[part.values] + problem.powers.names[part.powers]
+    if matching(own, *model.fixed, *model.priors):
         return problem
 
     def with_block(dimension: int, held: int = 0) -> Problem:

@@ -5,8 +5,8 @@ bandpowers: null
 fields: null
 # diagonal: the Fisher covariance at fixed global parameters, which links only the spectra of one
 #   bin. The nuisance terms take up the modes that the bands share.
-# full: the covariance with the fit's global parameters marginalised. With SmicaRefit, and with
-#   polarisation, this is the default.
+# full: the covariance with the fit's global parameters marginalised.
+# The file says which suits it: diagonal for SMICA's TT, and else full, as with SmicaRefit.
 covariance: diagonal
 # gaussian, hamimeche_lewis, or auto: the second for bands of under 2000 modes, unless all are TT.
 form: auto
@@ -14,11 +14,14 @@ form: auto
 lmin: null
 lmax: null
 # Terms that are added to the CMB: any of ps, cib, dust, sync and template; the same with _TE, _EE
-# or _BB; and the products of your own theories. A file's TE and EE get dust terms by default, and
-# one with no TT gets none of these three.
+# or _BB; and the products of your own theories. The file says which suit it: these three for
+# SMICA's TT, dust for its TE and EE, and none for a published CMB-only likelihood.
 nuisance: [ps, cib, dust]
-# For the template term: a table of l and D_l in µK², or example:planck_sim
+# For the template term: a table of l and D_l in µK², {file: ..., column: ...}, or
+# example:planck_sim
 template: null
+# Band powers whose fit has failed its verdict are refused, unless this is true.
+accept_bad_fit: false
 # Whether to sample the maps' calibration. The theory is divided by y_cal², whose prior is
 # 1 ± 0.0025. Giving y_cal in the params block has the same effect.
 y_cal: false
@@ -27,8 +30,10 @@ y_cal: false
 y_pol: false
 # Goes before the names of the nuisance parameters, so that two likelihoods do not share them.
 prefix: ""
-# Set from the files, so that a chain cannot be resumed with other data.
+# Set from the files and the code, so that a chain cannot be resumed with others.
 fingerprint: null
+# Set to the number of bands and their verdict, which `cobaya-smica report` prints.
+record: null
 type: CMB
 stop_at_error: true
 # Evaluations per second

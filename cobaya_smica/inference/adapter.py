@@ -40,9 +40,15 @@ def check_unchanged(recorded: str | None, current: str, what: str) -> None:
     """Cobaya's own check before resuming compares options, and never reads files."""
     if recorded not in (None, current):
         raise InputError(
-            f"{what} changed after this chain was started. Restore the old file(s), or start a new "
-            "chain from your own yaml, without the `fingerprint` that cobaya recorded."
+            f"{what} changed after this chain was started, or cobaya_smica did, so the chain "
+            "cannot go on. Restore them, or start a new chain from your own yaml, without the "
+            "`fingerprint` that cobaya recorded."
         )
+
+
+def record_option(model: Any, likelihood: str, name: str, value: Any) -> None:
+    """Put a value that is known only once the model stands into the chain's .updated.yaml."""
+    model._updated_info["likelihood"][likelihood][name] = value
 
 
 def supplier(provider: Any, product: str) -> Callable[[], Any]:

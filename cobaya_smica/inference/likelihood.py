@@ -6,17 +6,33 @@ from typing import Any
 
 import numpy as np
 from cobaya.likelihood import Likelihood
+from cobaya.log import LoggedError
 
 from .. import __version__
 from ..data.bandpowers import BandPowers, Cut, check_covariance
 from ..data.errors import InputError, blame
-from ..data.files import fingerprint, locate
-from ..data.template import read_template
-from .adapter import REFIT_PRODUCT, check_options, check_unchanged, logged, names_in, supplier
+from ..data.files import fingerprint
+from ..data.source_code import code_fingerprint, package_fingerprint
+from ..data.template import read_template, template_file
+from ..data.theory_misfit import TheoryMisfit
+from ..data.verdict import BadFitError, Verdict
+from .adapter import (
+    REFIT_PRODUCT,
+    check_options,
+    check_unchanged,
+    logged,
+    names_in,
+    record_option,
+    supplier,
+)
 from .comparison import Comparison
 from .fisher import offer_fisher_proposal
-from .nuisance import NuisanceTerm, ResidualTemplate, built_in, default_params, default_terms
+from .nuisance import NuisanceTerm, ResidualTemplate, built_in, default_params
+from .priors import check_single_priors
 
+STORED_WARNING = "Stored with the band powers: %s"
+BEST_POINT = "Of the points evaluated: %s"
+_SEARCHED = 1000  # evaluations, after which the lowest chi² is near enough to the best fit's
 _GAINS = {
     name: {
         "prior": {"dist": "norm", "loc": 1.0, "scale": width},
@@ -52,29 +68,56 @@ def _load(options: Mapping[str, Any]) -> BandPowers | None:
         return bandpowers.cut(**selection)
 
 
-def _checked(options: Mapping[str, Any], bandpowers: BandPowers | None) -> str:
-    """Refuse faulty options, and give a fingerprint of the files."""
+def _checked(kind: type, options: Mapping[str, Any], bandpowers: BandPowers | None) -> str:
+    """Refuse faulty options, and give a fingerprint of the files and the code."""
     check_covariance(options["covariance"])
     terms = {name: term for name in _terms(options["nuisance"]) if (term := built_in(name))}
     if sum(kind is ResidualTemplate for kind, _ in terms.values()) != (
         options["template"] is not None
     ):
         raise InputError("the `template` option and one `template` in `nuisance` go together.")
-    parts = []
+    parts: list[Any] = [package_fingerprint(), code_fingerprint([kind])]
     if bandpowers is not None:
         with blame(options["bandpowers"]):
             bandpowers.whitener(options["covariance"])
             Comparison(bandpowers, options["form"])
+            _check_verdict(bandpowers, options)
         for name, (_, spectrum) in terms.items():
             _check_spectrum(name, spectrum, bandpowers)
         parts.append(bandpowers.fingerprint())
     if (template := options["template"]) is not None:
         if bandpowers is not None:
-            read_template(template, bandpowers.ell, bandpowers.reach)
-        parts.append(fingerprint(locate(template, "template")))
-    if (chosen := (_selection(options)["fields"], options["form"])) != ([], "auto"):
-        parts.append(str(chosen))
-    return fingerprint(parts)
+            spectrum = next(name for term, name in terms.values() if term is ResidualTemplate)
+            parts.append(read_template(template, bandpowers.ell, bandpowers.reach, spectrum))
+        else:
+            parts += [template_file(template), template if isinstance(template, Mapping) else None]
+    return fingerprint(*parts)
+
+
+def _check_verdict(bandpowers: BandPowers, options: Mapping[str, Any]) -> None:
+    try:
+        bandpowers.verdict.require(options["accept_bad_fit"])
+    except BadFitError as error:
+        raise InputError(f"the fit that made these band powers failed. {error}") from None
+
+
+def _from_zero(theory: Mapping[str, np.ndarray], name: str, reach: int) -> np.ndarray:
+    """A theory's spectrum below `reach`, indexed by l wherever its own `ell` starts."""
+    dl, ell = theory[name.lower()], theory.get("ell")
+    if ell is None:
+        if np.any(dl[0]):  # l (l + 1) is zero there
+            raise InputError(f"the theory's {name} does not start at l = 0. Give its `ell` too.")
+    elif ell[0] > 2 or ell[-1] - ell[0] != len(ell) - 1:
+        raise InputError("the theory's `ell` must hold every multipole, from l = 0 or l = 2.")
+    elif first := int(ell[0]):
+        dl = np.concatenate([np.zeros((first, *np.shape(dl)[1:])), dl])
+    return _up_to(dl, reach, f"the theory's {name}")
+
+
+def _up_to(dl: np.ndarray, reach: int, what: str) -> np.ndarray:
+    if len(dl) < reach:
+        raise InputError(f"{what} has {len(dl)} entries. Give it from l = 0 to {reach - 1}.")
+    return dl[:reach]
 
 
 def _check_spectrum(term: str, spectrum: str, bandpowers: BandPowers) -> None:
@@ -98,21 +141,21 @@ class SmicaLikelihood(Likelihood):
     lmin: Cut
     lmax: Cut
     nuisance: list[str] | None
-    template: str | None
+    template: str | dict | None
+    accept_bad_fit: bool
     y_cal: bool
     y_pol: bool
     prefix: str
     fingerprint: str | None
+    record: dict | None
 
-    # The fingerprint stands for the files, so they may move; and for options that a chain's
-    # record may lack, which cobaya would take for a change.
+    # The fingerprint stands for the files, so they may move.
     _at_resume_prefer_new = (
         *Likelihood._at_resume_prefer_new,
         "bandpowers",
         "template",
-        "fields",
-        "form",
-        "y_pol",
+        "accept_bad_fit",
+        "record",
     )
 
     @classmethod
@@ -120,11 +163,13 @@ class SmicaLikelihood(Likelihood):
         # This runs before cobaya touches the output, so bad input costs no chain.
         check_options(input_options, defaults)
         data = _load({**defaults, **input_options})
-        # Only TT has enough default terms to take up the errors that its bands share.
-        if data is None or data.fields != ["TT"]:
+        if data is None:
             defaults = defaults | {"covariance": "full"}
-        if data is not None:
-            defaults = defaults | {"nuisance": default_terms(data.fields)}
+        else:
+            # A cut leaves out the terms of the spectra that it drops.
+            terms = {name: built_in(name) for name in data.default_nuisance or ()}
+            kept = [name for name, term in terms.items() if not term or term[1] in data.fields]
+            defaults = defaults | {"covariance": data.default_covariance, "nuisance": kept}
         options = {**defaults, **input_options}
         params = {name: info for name, info in _GAINS.items() if options[name]}
         for term in filter(None, map(built_in, _terms(options["nuisance"]))):
@@ -133,16 +178,17 @@ class SmicaLikelihood(Likelihood):
         params = {prefix + name: dict(info) for name, info in params.items()}
         for info in params.values() if prefix else ():
             info["latex"] = rf"{{{info['latex']}}}^\mathrm{{{prefix.replace('_', '')}}}"
-        return defaults | {"params": params, "fingerprint": _checked(options, data)}
+        return defaults | {"params": params, "fingerprint": _checked(cls, options, data)}
 
     def initialize(self) -> None:
         with logged(self):
             data = _load(vars(self))
             source = f"{self.bandpowers or 'the data'} or the template"
-            check_unchanged(self.fingerprint, _checked(vars(self), data), source)
+            check_unchanged(self.fingerprint, _checked(type(self), vars(self), data), source)
         self.prefix = self.prefix or ""
         self.refitted = data is None
         self._reach: dict[str, int] = {}
+        self._lowest, self._points = np.inf, 0
         if data is not None:
             self._adopt(data)
             self._whitener = data.whitener(self.covariance)
@@ -159,6 +205,8 @@ class SmicaLikelihood(Likelihood):
     def _adopt(self, data: BandPowers) -> None:
         self.data, self._comparison = data, Comparison(data, self.form)
         self._reach = self._comparison.reach
+        for sentence in data.verdict.failures + data.verdict.doubts + data.verdict.input_warnings:
+            self.mpi_warning(STORED_WARNING, sentence)
         self._polarisations = 2 - np.char.count(data.field, "T")
 
     def get_helper_theories(self) -> dict[str, NuisanceTerm]:
@@ -192,6 +240,7 @@ class SmicaLikelihood(Likelihood):
         if not self._reach:
             refit = provider.requirement_providers[REFIT_PRODUCT]
             with logged(self):
+                _check_verdict(refit.bandpowers, vars(self))
                 self._adopt(refit.bandpowers.cut(**_selection(vars(self))))
             provider.model.add_requirements({})  # asks every component again, and returns here
             self._note_shared_directions(refit, provider.model)
@@ -205,6 +254,10 @@ class SmicaLikelihood(Likelihood):
             self._terms.append((spectrum, supplier(provider, product)))
         if self.refitted:
             self._bands = supplier(provider, REFIT_PRODUCT)
+        with logged(self):
+            check_single_priors(provider.model)
+        record = {"bands": len(self.data.dl), "verdict": self.data.verdict.as_dict()}
+        record_option(provider.model, self.get_name(), "record", record)
         offer_fisher_proposal(provider.model)
 
     def _note_shared_directions(self, theory: Any, model: Any) -> None:
@@ -234,9 +287,9 @@ class SmicaLikelihood(Likelihood):
     def prediction(self, **params: float) -> np.ndarray:
         """The band powers that the current theory and nuisance terms predict."""
         theory = self._get_cl(ell_factor=True, units="FIRASmuK2")
-        spectra = {name: theory[name.lower()][:reach] for name, reach in self._reach.items()}
+        spectra = {name: _from_zero(theory, name, reach) for name, reach in self._reach.items()}
         for name, term in self._terms:
-            spectra[name] = spectra[name] + term()[: self._reach[name]]
+            spectra[name] = spectra[name] + _up_to(term(), self._reach[name], "a nuisance term")
         predicted = self._comparison.binned(spectra)
         if params:
             predicted /= params.get(self.prefix + "y_cal", 1.0) ** 2
@@ -258,12 +311,31 @@ class SmicaLikelihood(Likelihood):
             data = replace(data, dl=self._bands().dl, variance=self._bands().variance)
         return replace(data, covariance=np.diag(data.variance))
 
+    def judge(self, **params: float) -> tuple[TheoryMisfit, Verdict]:
+        """The chi² of the band powers at the current point, and its verdict as a best fit."""
+        residual, data = self.residual(**params), self.observed()
+        misfit = TheoryMisfit(float(residual @ residual), len(data.dl))
+        sigma = self.data.sigma if self.covariance == "full" else data.sigma
+        pulls = self._comparison.difference(data.dl, self.prediction(**params)) / sigma
+        return misfit, misfit.verdict_by_band(data, pulls)
+
+    def close(self, *args: Any) -> None:
+        if self._points >= _SEARCHED:
+            verdict = (misfit := TheoryMisfit(self._lowest, len(self.data.dl))).verdict()
+            faults = verdict.failures + verdict.doubts
+            (self.log.warning if faults else self.log.info)(BEST_POINT, " ".join(faults) or misfit)
+
     def calculate(self, state: dict, want_derived: bool = True, **params: float) -> None:
         state["logp"] = self.logp(None, **params)  # nothing is derived: skip that bookkeeping
 
     def logp(self, _derived: dict | None = None, **params: float) -> float:
-        residual = self.residual(**params)
-        chi2 = float(residual.dot(residual)) + (self._bands().chi2 if self.refitted else 0.0)
+        try:
+            residual = self.residual(**params)
+        except InputError as error:  # `logged` would slow every step
+            raise LoggedError(self.log, "%s", str(error)) from None
+        chi2 = float(residual.dot(residual))
+        self._lowest, self._points = min(self._lowest, chi2), self._points + 1
+        chi2 += self._bands().chi2 if self.refitted else 0.0
         if chi2 != chi2:
             with logged(self):
                 raise InputError(f"the theory or a nuisance term is NaN at {self.provider.params}.")

@@ -1,6 +1,6 @@
 """Theories for what the fit leaves of the foregrounds in the CMB's band powers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,10 @@ from cobaya.theory import HelperTheory
 
 from ..data.bins import power_law
 from ..data.errors import InputError
+from ..data.files import files_named_in, fingerprint
+from ..data.source_code import code_fingerprint
 from ..data.template import read_template
-from .adapter import logged
+from .adapter import check_unchanged, logged
 
 
 class NuisanceTerm(HelperTheory):
@@ -24,6 +26,17 @@ class NuisanceTerm(HelperTheory):
     suffix: str = ""
     speed: float = 200_000
     stop_at_error: bool = True
+    fingerprint: str | None = None
+    """Set from the subclass's code and files, so that a chain cannot be resumed with others."""
+
+    @classmethod
+    def get_modified_defaults(cls, defaults: dict, input_options: Mapping = {}) -> dict:
+        return defaults | {"fingerprint": cls._fingerprint({**defaults, **input_options})}
+
+    @classmethod
+    def _fingerprint(cls, options: Mapping[str, Any]) -> str:
+        own = {name: options.get(name) for name in cls.get_defaults()}
+        return fingerprint(code_fingerprint([cls]), *files_named_in(own))
 
     def dl(self, **params: float) -> np.ndarray:
         """D_l in µK² at the multipoles `self.ell`, which start at 0."""
@@ -50,6 +63,7 @@ class NuisanceTerm(HelperTheory):
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
         with logged(self):
+            check_unchanged(self.fingerprint, self._fingerprint(vars(self)), "its code or a file")
             if not self.ell.size:
                 raise InputError(
                     "no likelihood uses this nuisance term, so its parameters would be sampled for "
@@ -124,7 +138,7 @@ class Synchrotron(NuisanceTerm):
 class ResidualTemplate(NuisanceTerm):
     """A tabulated residual, times A_template."""
 
-    template: str | None
+    template: str | dict | None
 
     def prepare(self) -> None:
         if self.template is None:
@@ -145,12 +159,6 @@ TERMS: dict[str, type[NuisanceTerm]] = {
     "template": ResidualTemplate,
 }
 _SIZES = {"TE": 0.1, "EE": 0.01, "BB": 1e-4}  # of residuals, over those in TT
-
-
-def default_terms(spectra: Sequence[str]) -> list[str]:
-    """BB has none, because a free dust term there would be nearly a copy of r."""
-    terms = {"TT": ["ps", "cib", "dust"], "TE": ["dust_TE"], "EE": ["dust_EE"]}
-    return [term for name in spectra for term in terms.get(name, [])]
 
 
 def built_in(name: str) -> tuple[type[NuisanceTerm], str] | None:

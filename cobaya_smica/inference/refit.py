@@ -17,8 +17,8 @@ from ..fitting.model import Model
 from ..fitting.procedure import fit_problem, prepare
 from ..fitting.refit import Refit, Refitted
 from ..fitting.shaped import FreeMatrix
-from ..modelfile import load_fit, model_block, read_model
-from ..modelfile.block import model_files
+from ..modelfile import load_fit, read_model
+from ..modelfile.dependencies import model_fingerprint
 from .adapter import REFIT_PRODUCT, check_options, check_unchanged, logged, names_in
 
 MISMATCH = "smica_mismatch"
@@ -57,7 +57,7 @@ def _prepare(options: Mapping[str, Any]) -> tuple[Refit, str]:
     spectra = spectra if isinstance(spectra, Spectra) else Spectra.load(spectra)
     model = saved.model if saved else block if isinstance(block, Model) else read_model(block)
     model = replace(model, criterion="gaussian")
-    digest = fingerprint(spectra.fingerprint(), model_block(model), *model_files(model))
+    digest = fingerprint(spectra.fingerprint(), model_fingerprint(model))
     patterns = names_in(options["sample"], "sample")
     if (key := json.dumps([digest, patterns])) not in _prepared:  # cobaya asks more than once
         _prepared.clear()
@@ -144,8 +144,6 @@ class SmicaRefit(Theory):
             check_unchanged(self.fingerprint, digest, f"{self.spectra} (or the model)")
         self._levels = _levels(self.refit)
         self.mpi_info("The stand-alone fit:\n%s", self.refit.fit.summary())
-        if verdict := self.refit.fit.goodness.verdict():
-            self.mpi_warning("%s", verdict)
 
     @property
     def bandpowers(self) -> BandPowers:

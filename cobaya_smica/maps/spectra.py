@@ -10,7 +10,7 @@ from ..data.bins import Bins
 from ..data.errors import blame
 from ..data.fiducial import fiducial
 from ..data.layout import PairRanges
-from ..data.progress import Reporter, Warner
+from ..data.progress import Recorder, Reporter, Warner
 from ..data.spectra import Spectra
 from .coupling import Cells, Decoupling
 from .scatter import mask_effects
@@ -31,7 +31,9 @@ def map_spectra(
 
     `pairs` maps two channel names to an ``(lmin, lmax)`` for that spectrum alone.
     """
-    return decouple(Transforms(survey, bins, pairs, reporter or Warner()))
+    recorder = Recorder(reporter or Warner())
+    spectra = decouple(Transforms(survey, bins, pairs, recorder))
+    return replace(spectra, warnings=tuple(recorder.warnings))
 
 
 def decouple(measured: Transforms) -> Spectra:

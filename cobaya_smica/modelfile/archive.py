@@ -9,7 +9,7 @@ from ..data.errors import blame
 from ..data.files import PathLike
 from ..fitting.point import Point
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def open_fit(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -139,13 +139,8 @@ def model_block(model: Model) -> dict[str, Any]:
             raise InputError(f"{kind.__name__} must be a dataclass, for its options to be saved.")
         name = names.get(kind, f"{kind.__module__}.{kind.__qualname__}")
         place = {"field": model.fields[component.name]} if component.name in model.fields else {}
-        options = {k: v for k, v in asdict(component).items() if k != "centre" or v}
-        components.append({"type": name, **options, **place})
-    # A temperature model's block has no word of polarisation, so that its fingerprint lasts.
-    unused = {"fields"} | (
-        {"efficiency", "correlated"} if model.efficiency is None and model.correlated else set()
-    )
-    return {key: value for key, value in vars(model).items() if key not in unused} | {
+        components.append({"type": name, **asdict(component), **place})
+    return {key: value for key, value in vars(model).items() if key != "fields"} | {
         "components": components,
         "fixed": {name: np.asarray(value).tolist() for name, value in model.fixed.items()},
         "priors": {n: [np.asarray(v).tolist() for v in prior] for n, prior in model.priors.items()},

@@ -32,6 +32,7 @@ def save_fit(fit: Fit, path: PathLike) -> None:
         "channels": [asdict(channel) for channel in spectra.channels],
         "splits": spectra.splits,
         "fields": spectra.fields,
+        "verdict": fit.verdict.as_dict(),
         "values": problem.values.names,
         "powers": problem.powers.names,
         "windows": windows.shape,
@@ -90,6 +91,7 @@ def load_fit(path: PathLike) -> Fit:
             windows=tuple(windows),
             fields=tuple(header["fields"]),
             masks=group(MaskEffects, "masks_") if "masks_leak" in arrays else None,
+            warnings=tuple(header.get("verdict", {}).get("input_warnings", ())),
         )
         problem = Problem(spectra, read_model(header["model"]))
         if (problem.values.names, problem.powers.names) != (header["values"], header["powers"]):

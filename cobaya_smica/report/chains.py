@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,20 @@ import numpy as np
 from ..cosmology.references import Reference
 from ..data.errors import InputError
 from ..data.files import PathLike
+from ..data.theory_misfit import TheoryMisfit
+from ..data.verdict import Verdict
 from ..data.yaml_file import read_yaml
+from .chain_files import read_chains
 
 BURN_IN = 0.3
 CONVERGED = 0.02
 COSMOLOGY = ("ombh2", "omch2", "theta_MC_100", "tau", "logA", "ns", "r", "Alens")
 DERIVED = ("H0", "omegam", "omegal", "sigma8")
-# CosmoMC's names
+_LOOSE = 0.1  # a target of R-1 beyond which even a chain that has met it is rough
+# CosmoMC's names, and CLASS's
 _RENAMES = {"omegabh2": "ombh2", "omegach2": "omch2", "theta": "theta_MC_100"}
+_RENAMES |= {"omega_b": "ombh2", "omega_cdm": "omch2", "tau_reio": "tau", "n_s": "ns"}
+_RENAMES |= {"ln_A_s_1e10": "logA", "Omega_m": "omegam", "Omega_Lambda": "omegal"}
 
 
 class NoChainsError(InputError):
@@ -30,17 +36,39 @@ class NoChainsError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A run's getdist samples, without burn-in. `r_minus_1` is None unless it is an MCMC."""
+    """A run's getdist samples, without burn-in.
+
+    Attributes
+    ----------
+    r_minus_1, target
+        R-1, which is None unless the run is an MCMC, and the value at which it was to stop.
+    misfits, verdict
+        The best-fit chi² of each of our likelihoods, and the verdict on those and on their data.
+    remarks
+        What was left out of the chains.
+    """
 
     label: str
     samples: Any
     r_minus_1: float | None
+    target: float = CONVERGED
+    misfits: tuple[TheoryMisfit, ...] = ()
+    verdict: Verdict = Verdict()  # noqa: RUF009 (it is frozen)
+    remarks: tuple[str, ...] = ()
 
     @cached_property
     def columns(self) -> dict[str, Any]:
         """getdist's description of each parameter, by cobaya's usual name."""
         infos = self.samples.getParamNames().names
-        return {_RENAMES.get(info.name, info.name): info for info in infos}
+        own = {info.name for info in infos}
+
+        def usual(info: Any) -> str:
+            names = (_RENAMES.get(name, name) for name in (info.name, *info.renames))
+            known = (name for name in names if name in (*COSMOLOGY, *DERIVED))
+            name = next(known, info.name)
+            return info.name if name in own else name
+
+        return {usual(info): info for info in infos}
 
     @property
     def parameters(self) -> list[str]:
@@ -60,16 +88,29 @@ class Run:
         info = self.columns[name]
         return info.label or r"\mathrm{" + re.sub(r"[^A-Za-z0-9]", r"\\_", info.name) + "}"
 
+    @property
+    def title(self) -> str:
+        """Its name in figures."""
+        return self.label if self.verdict.passed else f"{self.label} (BAD FIT)"
+
+    @property
+    def converged(self) -> bool:
+        return self.r_minus_1 is None or self.r_minus_1 < max(self.target, CONVERGED)
+
     def convergence(self) -> str:
         if self.r_minus_1 is None:
             return "not an MCMC"
-        return f"R-1 = {self.r_minus_1:.2g}" + (
-            "" if self.r_minus_1 < CONVERGED else ", NOT CONVERGED"
-        )
+        loose = f", within its loose target of {self.target:g}" if self.r_minus_1 > _LOOSE else ""
+        return f"R-1 = {self.r_minus_1:.2g}" + (loose if self.converged else ", NOT CONVERGED")
+
+    def status(self) -> str:
+        """What stands beside every table: the convergence, the best fit's chi² and the verdict."""
+        marks = [] if self.verdict.passed else ["BAD FIT: THESE VALUES CANNOT BE TRUSTED"]
+        return ", ".join([self.convergence(), *map(str, self.misfits), *marks])
 
     def as_reference(self) -> Reference:
         means, sigmas = ({name: f(name) for name in self.columns} for f in (self.mean, self.sigma))
-        return Reference(f"{self.label} ({self.convergence()})", means, sigmas)
+        return Reference(f"{self.label} ({self.status()})", means, sigmas)
 
 
 def chain_root(path: PathLike) -> Path:
@@ -114,25 +155,65 @@ def load_run(path: PathLike, label: str | None = None, burn_in: float = BURN_IN)
     if not files:
         raise NoChainsError(f"{path}: there are no chains here. Give the ROOT of ROOT.1.txt.")
     chains.print_load_details = False
-    try:
+    with _reading(path):
         probe = MCSamples(str(root))
         mcmc = probe.sampler == "mcmc"
         burn_in *= mcmc and not _skipped(root)
         samples = MCSamples(str(root), settings={"ignore_rows": burn_in})
-        samples.readChains(files)
+        infos = samples.paramNames.names
+    sampled = max((i + 1 for i, info in enumerate(infos) if not info.isDerived), default=0)
+    parts = read_chains(files, sampled, len(infos))
+    if (count := sum(map(len, parts))) * (1 - burn_in) < 20:
+        raise InputError(f"{path}: {count} samples are too few. Run the chain for longer.")
+    remarks = [f"{len(files) - len(parts)} chain(s) are only starting, and are left out."]
+    remarks = remarks if len(parts) < len(files) else []
+    finite = np.all([np.isfinite(rows[:, 2:]).all(axis=0) for rows in parts], axis=0)
+    if odd := [info.name for info, kept in zip(infos, finite, strict=True) if not kept]:
+        remarks.append(f"{', '.join(odd)}: not finite in every sample, and so left out.")
+    best = min((rows[rows[:, 1].argmin()] for rows in parts), key=lambda row: row[1])
+    at_best = dict(zip((info.name for info in infos), best[2:].tolist(), strict=True))
+    with _reading(path):
+        samples.paramNames.deleteIndices(np.flatnonzero(~finite))
+        samples.readChains(
+            [rows[:, 2:][:, finite] for rows in parts],
+            weights=[rows[:, 0] for rows in parts],
+            loglikes=[rows[:, 1] for rows in parts],
+        )
         if samples.properties.params.get("temperature", 1) != 1:
             samples.cool()
+    default = root.parent.parent.name if root.parts[-2:] == ("chains", "run") else root.name
+    info = read_yaml(file) if (file := Path(f"{root}.updated.yaml")).is_file() else {}
+    target = ((info.get("sampler") or {}).get("mcmc") or {}).get("Rminus1_stop") or CONVERGED
+    r_minus_1 = _r_minus_1(root, samples, len(parts)) if mcmc else None
+    run = Run(label or default, samples, r_minus_1, float(target), remarks=tuple(remarks))
+    return _judged(run, info.get("likelihood") or {}, at_best)
+
+
+@contextmanager
+def _reading(path: PathLike) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # getdist raises many kinds
         raise InputError(
             f"{path}: getdist cannot read these chains ({error or type(error).__name__}). They "
-            "need whole rows, and their .updated.yaml or .paramnames file."
+            "need their .updated.yaml or .paramnames file."
         ) from None
-    if samples.numrows < 20:
-        raise InputError(
-            f"{path}: {samples.numrows} samples are too few. Run the chain for longer."
-        )
-    default = root.parent.parent.name if root.parts[-2:] == ("chains", "run") else root.name
-    return Run(label or default, samples, _r_minus_1(root, samples, len(files)) if mcmc else None)
+
+
+def _judged(run: Run, likelihoods: dict[str, Any], best: dict[str, float]) -> Run:
+    """With what our likelihoods recorded in the chains' yaml, and their chi² at the `best` row."""
+    misfits, verdict = [], Verdict()
+    for name, options in likelihoods.items():
+        record = (options or {}).get("record")
+        if not (isinstance(record, dict) and "bands" in record and f"chi2__{name}" in best):
+            continue
+        # With a refit, the likelihood's chi² holds that of the spectra too.
+        refitted = 0.0 if options.get("bandpowers") else 2 * best.get("smica_mismatch", 0.0)
+        misfits.append(TheoryMisfit(best[f"chi2__{name}"] - refitted, int(record["bands"])))
+        verdict += Verdict.from_dict(record["verdict"])
+        if run.converged:  # or else its best row may be far from the best fit
+            verdict += misfits[-1].verdict()
+    return replace(run, misfits=tuple(misfits), verdict=verdict)
 
 
 def _skipped(root: Path) -> bool:

@@ -13,6 +13,7 @@ from ..fitting.montecarlo import MismatchBands
 from ..fitting.result import Fit
 from . import spectrum_plots
 from .component_plots import write_components
+from .pair_plot import pair_pulls
 from .shifts import plus_minus
 
 
@@ -24,7 +25,7 @@ def write_fit_report(
 ) -> list[str]:
     """Write tables and figures, and return their names. `truth` is a simulation's CMB D_l."""
     goodness = fit.goodness
-    lines = [fit.summary(), goodness.verdict() or ""]
+    lines = [fit.summary(), str(fit.verdict)]
     lines += [f"mismatch of {n}: PTE {some.pte:.3g}" for n, some in (simulated or {}).items()]
     if (
         (cmb := fit.problem.cmb_part)
@@ -40,6 +41,9 @@ def write_fit_report(
     write_text(folder / "mismatch.csv", "ell,mismatch,expected,chi2,dof\n" + table.getvalue())
     spectrum_plots.mismatch(fit, folder / "mismatch", simulated or {})
     files, figures = ["fit.txt", "mismatch.csv", *write_components(fit, folder)], ["mismatch"]
+    if fit.verdict.failures or fit.verdict.doubts:
+        pair_pulls(fit, folder / "pairs")
+        figures.append("pairs")
     if fit.has_bandpowers:
         data = fit.bandpowers
         data.save(folder / "bandpowers.fits")

@@ -55,9 +55,9 @@ def triangle(
             legend.remove()
         figure.subplots_adjust(1 / side, 1 / side, 1 - 0.1 / side, 1 - 0.1 / side, 0, 0)
         figure.align_labels()
-        handles: list = [Patch(color=colours[0], label=plain(runs[0].label))]
+        handles: list = [Patch(color=colours[0], label=plain(runs[0].title))]
         handles += [
-            Line2D([], [], color=colour(i), label=plain(r.label)) for i, r in enumerate(runs) if i
+            Line2D([], [], color=colour(i), label=plain(r.title)) for i, r in enumerate(runs) if i
         ]
         if reference:
             handles.append(Line2D([], [], color=GREY, ls="--", label=plain(reference.label)))
@@ -107,7 +107,7 @@ def whiskers(table: ShiftTable, stem: Path) -> None:
             axes.margins(x=0.18)
         for axes in panels[len(names) :]:
             axes.remove()
-        panels[0].set_yticks(np.arange(len(runs)), [plain(run.label) for run in runs])
+        panels[0].set_yticks(np.arange(len(runs)), [plain(run.title) for run in runs])
         panels[0].set_ylim(len(runs) - 0.3, -0.7)
         if reference:
             key: Any = (

@@ -11,7 +11,7 @@ from ..cosmology.references import Reference
 from ..data.errors import InputError
 from ..data.files import write_text
 from ..data.progress import Reporter
-from .chains import CONVERGED, DERIVED, Run
+from .chains import DERIVED, Run
 from .tables import csv_text, latex_text, markdown_table, markdown_text
 
 
@@ -38,6 +38,11 @@ def plus_minus(mean: float, sigma: float | None, sign: str = "±") -> str:
         return f"{mean:.6g}"
     decimals = max(0, 1 - floor(log10(sigma)))
     return f"{mean:z.{decimals}f} {sign} {sigma:.{decimals}f}"
+
+
+def table_files(stem: str) -> list[str]:
+    """The names that `ShiftTable.save` writes."""
+    return [f"{stem}.{suffix}" for suffix in ("csv", "md", "tex")]
 
 
 class ShiftTable:
@@ -100,22 +105,28 @@ class ShiftTable:
         return grids
 
     def notes(self, text: Callable[[str], str] = str) -> str:
-        return "; ".join(f"{text(run.label)}: {run.convergence()}" for run in self.runs) + "."
+        return "; ".join(f"{text(run.label)}: {text(run.status())}" for run in self.runs) + "."
 
     def show(self, reporter: Reporter, *, constraints: bool = True) -> None:
         for title, rows in self.grids()[0 if constraints else 1 :]:
             reporter.table(title, rows, self.notes())
         for run in self.runs:
-            if (run.r_minus_1 or 0) >= CONVERGED:
-                reporter.warn(f"{run.label}: {run.convergence()}. Run the chain for longer.")
+            verdict, short = run.verdict, f"{run.convergence()}. Run the chain for longer."
+            faults = [*verdict.failures, *verdict.doubts, *run.remarks]
+            for sentence in faults if run.converged else [*faults, short]:
+                reporter.warn(f"{run.label}: {sentence}")
 
     def csv(self) -> str:
         stream = io.StringIO()
         writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow(field.name for field in fields(Shift))
+        # Only a table with a bad fit in it has a column to say so.
+        verdicts = {run.label: "" if run.verdict.passed else "BAD FIT" for run in self.runs}
+        marked = any(verdicts.values())
+        writer.writerow([field.name for field in fields(Shift)] + (["verdict"] if marked else []))
         for row in self.rows.values():
             label, name, *numbers = astuple(row)
             cells = ["" if number is None else f"{number:.8g}" for number in numbers]
+            cells += [verdicts[label]] if marked else []
             writer.writerow([csv_text(label), csv_text(name), *cells])
         return stream.getvalue()
 
@@ -123,7 +134,7 @@ class ShiftTable:
         parts = []
         for title, rows in self.grids(markdown_text):
             table = markdown_table(rows)
-            parts.append(f"**{title}**\n\n{table}\n\nConvergence of {self.notes(markdown_text)}\n")
+            parts.append(f"**{title}**\n\n{table}\n\n{self.notes(markdown_text)}\n")
         return "\n".join(parts)
 
     def latex(self) -> str:
@@ -133,7 +144,7 @@ class ShiftTable:
             lines = [
                 r"\begin{table}",
                 r"\centering",
-                rf"\caption{{{title}. Convergence of {self.notes(latex_text)}}}",
+                rf"\caption{{{title}. {self.notes(latex_text)}}}",
                 rf"\begin{{tabular}}{{l{'c' * (len(header) - 1)}}}",
                 *(r"\hline", body[0], r"\hline", *body[1:], r"\hline"),
                 r"\end{tabular}",
@@ -144,7 +155,7 @@ class ShiftTable:
 
     def save(self, stem: Path) -> list[str]:
         """Write `stem`.csv, .md and .tex, and return their names."""
-        texts = {"csv": self.csv(), "md": self.markdown(), "tex": self.latex()}
-        for suffix, text in texts.items():
-            write_text(f"{stem}.{suffix}", text)
-        return [f"{stem.name}.{suffix}" for suffix in texts]
+        names = table_files(stem.name)
+        for name, text in zip(names, (self.csv(), self.markdown(), self.latex()), strict=True):
+            write_text(stem.with_name(name), text)
+        return names

@@ -9,8 +9,12 @@ from numpy.linalg import LinAlgError
 
 from ..cosmology.references import REFERENCES, Reference
 from ..data.errors import InputError, suggest
+from ..data.outputs import figures
+from ..data.yaml_file import read_yaml
 from .chains import BURN_IN, NoChainsError, Run, load_run
-from .shifts import ShiftTable
+from .shifts import ShiftTable, table_files
+
+REPORT_FILES = [*table_files("shifts"), *figures("triangle", "whiskers")]
 
 
 def find_reference(name: str, folder: Path = Path(), burn_in: float = BURN_IN) -> Reference:
@@ -18,7 +22,7 @@ def find_reference(name: str, folder: Path = Path(), burn_in: float = BURN_IN) -
     if name in REFERENCES:
         return REFERENCES[name]
     path = folder / name
-    if path.suffix in (".yaml", ".yml") and not path.name.endswith((".updated.yaml", "run.yaml")):
+    if path.suffix.lower() in (".yaml", ".yml") and not _describes_chains(path):
         return Reference.load(path, "input" if path.stem == "truth" else path.stem)
     try:
         return load_run(path, burn_in=burn_in).as_reference()
@@ -27,6 +31,11 @@ def find_reference(name: str, folder: Path = Path(), burn_in: float = BURN_IN) -
             f"the reference '{name}' is not built in, nor a YAML file, nor a root of chains. "
             + suggest(name, REFERENCES)
         ) from None
+
+
+def _describes_chains(path: Path) -> bool:
+    """Whether a YAML file is cobaya's, and not a list of values."""
+    return path.is_file() and "likelihood" in read_yaml(path)
 
 
 def load_runs(roots: Sequence[Path], labels: Sequence[str], burn_in: float) -> list[Run]:
@@ -54,4 +63,4 @@ def draw_posteriors(table: ShiftTable, folder: Path, parameters: Sequence[str] =
             "parameters lie on a line. Run the chains for longer, or plot other parameters."
         ) from error
     whiskers(table, folder / "whiskers")
-    return [f"{stem}.{suffix}" for stem in ("triangle", "whiskers") for suffix in ("pdf", "png")]
+    return figures("triangle", "whiskers")

@@ -25,8 +25,9 @@ params:
     proposal: 0.0002
     latex: 100\theta_\mathrm{MC}
     drop: true
+  # Temperature alone does not measure tau. This is the prior of Planck 2015 and of the reference.
   tau:
-    prior: {min: 0.01, max: 0.4}
+    prior: {dist: norm, loc: 0.07, scale: 0.02}
     ref: {dist: norm, loc: 0.078, scale: 0.002}
     proposal: 0.003
     latex: \tau
@@ -48,10 +49,6 @@ params:
   omegam: {latex: '\Omega_\mathrm{m}'}
   omegal: {latex: '\Omega_\Lambda'}
   sigma8: {latex: '\sigma_8'}
-
-# Temperature alone does not measure tau. This is the prior of Planck 2015 and of the reference.
-prior:
-  tau_prior: "lambda tau: -0.5 * ((tau - 0.07) / 0.02) ** 2"
 
 sampler:
   mcmc:

@@ -1,0 +1,19 @@
+"""Everything on which a model's fit depends, apart from the data."""
+
+from ..data.files import files_named_in, fingerprint
+from ..data.source_code import code_fingerprint, package_fingerprint
+from ..fitting.model import Model
+from .block import model_block, model_files
+
+
+def model_fingerprint(model: Model) -> str:
+    """Of its options, the files that they name, its components' code, and the package's."""
+    block = model_block(model)
+    own = [options for options in block["components"] if "." in options["type"]]
+    return fingerprint(
+        block,
+        package_fingerprint(),
+        code_fingerprint(map(type, model.components)),
+        *model_files(model),
+        *files_named_in(own),
+    )
