@@ -41,3 +41,16 @@ def spectra():
 @pytest.fixture(scope="session")
 def result(spectra):
     return smica.fit(spectra)
+
+
+@pytest.fixture
+def no_drawing(monkeypatch):
+    """Drawing takes most of a run's time, and the tests of the commands do it."""
+    from matplotlib.figure import Figure
+
+    monkeypatch.setattr(Figure, "savefig", lambda figure, path, **options: path.touch())
+    monkeypatch.setattr(Figure, "get_layout_engine", lambda figure: None)
+    monkeypatch.setattr(
+        "getdist.plots.GetDistPlotter.triangle_plot",
+        lambda plotter, *_, **__: plotter.make_figure(),
+    )

@@ -108,6 +108,17 @@ def test_sizes_past_a_limit_are_refused_before_any_work(tmp_path, old, new, mess
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(("width", "message"), [(15, "limits of a fit"), (1, "binned spectra")])
+def test_64_maps_in_many_bins_are_refused_before_any_file(tmp_path, width, message):
+    frequencies = (70 * 1.06**n for n in range(32))
+    detectors = [{"name": f"{f:.0f}", "frequency": f, "fwhm": 5, "noise": 60} for f in frequencies]
+    text = f"data: {{simulation: {{sky: none, instrument: {detectors}}}}}\n"
+    (tmp_path / "s.yaml").write_text(text + f"bins: {{lmin: 10, lmax: 2500, width: {width}}}")
+    with pytest.raises(smica.InputError, match=message):
+        Analysis(tmp_path / "s.yaml", tmp_path / "out").run()
+    assert not list(tmp_path.glob("out/[!.]*"))
+
+
 def test_cobaya_run_loads_no_map_or_plotting_library():
     code = (
         "import sys; from cobaya import get_model; get_model(sys.argv[1]); "

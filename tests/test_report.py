@@ -1,15 +1,19 @@
 import csv
+import os
+import sys
 
 import numpy as np
 import pytest
+import yaml
 from cobaya import run
 from getdist import MCSamples
-from skies import command
+from skies import ROOT, command
 
 from cobaya_smica import InputError
 from cobaya_smica.cosmology.references import REFERENCES, Reference
 from cobaya_smica.report.chains import load_run
 from cobaya_smica.report.shifts import ShiftTable
+from cobaya_smica.report.summary import find_reference
 
 LABEL = "=a_b 5% & $x"
 
@@ -75,3 +79,82 @@ def test_bad_chains(tmp_path):
     (tmp_path / "a.1.txt").write_text("1 2 3\n1 2 3\n")
     with pytest.raises(InputError, match="getdist cannot read"):
         load_run(tmp_path / "a")
+
+
+def cobaya_chains(folder, params, rows, stop=0.01):
+    """Files as cobaya writes them. Each of `rows` holds a chain's parameters, as text or array."""
+    info = {
+        "params": params,
+        "likelihood": {"gauss": {}},
+        "sampler": {"mcmc": {"Rminus1_stop": stop}},
+    }
+    (folder / "c.updated.yaml").write_text(yaml.safe_dump(info, sort_keys=False))
+    for number, values in enumerate(rows, 1):
+        lines = (f"1 5 {' '.join(map(str, row))} 0 0 10 10\n" for row in values)
+        (folder / f"c.{number}.txt").write_text("# weight minuslogpost\n" + "".join(lines))
+    return folder / "c"
+
+
+FLAT = {"prior": {"min": -9, "max": 9}}
+DRAWS = np.random.default_rng(0).normal(size=(1000, 2))
+
+
+@pytest.mark.parametrize("young", [0, 1, 3, 60])
+def test_a_chain_that_is_only_starting_is_left_out(tmp_path, young):
+    root = cobaya_chains(tmp_path, {"a": FLAT, "b": FLAT}, [DRAWS, 8 + DRAWS[:young]])
+    with (tmp_path / "c.1.txt").open("a") as stream:
+        stream.write("1 5 8.")  # a row in the writing
+    one = load_run(root)
+    assert one.mean("a") == pytest.approx(DRAWS[300:, 0].mean())
+    assert "only starting" in one.remarks[0]
+
+
+@pytest.mark.parametrize("odd", [np.nan, np.inf])
+def test_odd_values_spoil_no_other_parameter(tmp_path, odd):
+    values = DRAWS.copy()
+    values[500, 1] = odd
+    one = load_run(cobaya_chains(tmp_path, {"a": FLAT, "H0": {"derived": True}}, [values]))
+    assert (one.parameters, one.remarks[0][:3]) == (["a"], "H0:")
+    assert one.mean("a") == pytest.approx(DRAWS[300:, 0].mean())
+    with pytest.raises(InputError, match=r"c\.1\.txt: sample 501 .* not finite"):
+        load_run(cobaya_chains(tmp_path, {"a": FLAT, "b": FLAT}, [values]))
+
+
+def test_other_names_of_parameters_meet_the_reference(tmp_path):
+    params = {"wb": FLAT | {"renames": ["omegabh2"]}, "n_s": FLAT}
+    table = ShiftTable(
+        [load_run(cobaya_chains(tmp_path, params, [DRAWS]))], REFERENCES["planck2018_tt"]
+    )
+    assert [table.rows["c", name].reference for name in ("ombh2", "ns")] == [0.02221, 0.9629]
+
+
+@pytest.mark.parametrize(("stop", "reached"), [(0.03, True), (0.01, False)])
+def test_a_chain_has_converged_if_it_met_its_own_target(tmp_path, stop, reached):
+    root = cobaya_chains(tmp_path, {"a": FLAT, "b": FLAT}, [DRAWS], stop)
+    (tmp_path / "c.checkpoint").write_text("sampler: {mcmc: {Rminus1_last: 0.026}}")
+    assert ("NOT CONVERGED" not in load_run(root).status()) == reached
+
+
+@pytest.mark.parametrize("name", ["REF.YAML", "myrun.yaml", "run.yml", "a.updated.yaml"])
+def test_a_reference_is_told_from_chains_by_its_content(tmp_path, name):
+    (tmp_path / name).write_text("ns: [0.96, 0.01]\n")
+    assert find_reference(name, tmp_path).means == {"ns": 0.96}
+    cobaya_chains(tmp_path, {"ns": FLAT, "b": FLAT}, [DRAWS])
+    assert find_reference("c.updated.yaml", tmp_path).sigmas["ns"] == pytest.approx(1, abs=0.1)
+
+
+def test_a_broken_mpi4py_stops_no_command(tmp_path):
+    (tmp_path / "mpi4py").mkdir()
+    (tmp_path / "mpi4py/__init__.py").touch()
+    (tmp_path / "mpi4py/MPI.py").write_text("raise RuntimeError('cannot load MPI library')")
+    root = cobaya_chains(tmp_path, {"a": FLAT, "b": FLAT}, [DRAWS])
+    code = (
+        "import sys, pathlib; from cobaya_smica.report.chains import load_run;"
+        "load_run(sys.argv[1]);"
+        "from cobaya_smica.analysis.sampling import CobayaFile;"
+        "print(CobayaFile(pathlib.Path(sys.argv[2]), pathlib.Path()).camb_settings()['mnu'])"
+    )
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    file = ROOT / "yamls/cobaya/quickstart.yaml"
+    done = command("-c", code, root, file, program="python", env=environment)
+    assert done.stdout == "0.06\n", done.stderr

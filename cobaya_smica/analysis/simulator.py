@@ -11,10 +11,11 @@ import yaml
 
 from ..cosmology.boltzmann import run_camb
 from ..cosmology.references import SIMULATION, Reference, truth
+from ..data.beams import least_bare_fwhm
 from ..data.bins import Bins
 from ..data.errors import InputError, blame, suggest
 from ..data.files import atomic, write_text
-from ..data.layout import check_layout, stokes_of
+from ..data.layout import check_layout, check_size, stokes_of
 from ..data.progress import Reporter
 from ..data.spectra import Spectra
 from ..data.yaml_file import validate
@@ -77,6 +78,7 @@ class Simulator:
             if not block.decorrelated and block.sky != "planck":
                 raise InputError("`decorrelated` applies only to the sky 'planck'. Remove it.")
             check_layout(self.detectors, block.splits)  # type: ignore[arg-type]
+            check_size(len(self.fields) * len(self.detectors) * block.splits, self.bins)
             needed, sizes = int(self.bins.lmax[-1]), [c.nside for c in self._templates]
             limit = min([MAX_LMAX, *(3 * check_nside(n) for n in [*sizes, block.nside] if n)])
             if needed > limit:
@@ -162,6 +164,11 @@ class Simulator:
         spectra = {name: dl[: self.lmax] for name, dl in known.spectra.items()}
         return coherent(np.ones(len(self.detectors)), spectra)
 
+    def _fwhm(self, detector: Detector) -> Any:
+        """Its beam's width, with the unit where a bare number would be taken for a slip."""
+        doubtful = detector.fwhm < least_bare_fwhm(self.block.nside or 1)
+        return f"{detector.fwhm} arcmin" if doubtful else detector.fwhm
+
     def maps(self, known: Truth, rng: np.random.Generator) -> Iterator[list[np.ndarray]]:
         assert self.block.nside
         parts = [self._cmb(known), *self.foregrounds.values()]
@@ -171,7 +178,9 @@ class Simulator:
     def spectra(self, known: Truth, rng: np.random.Generator, reporter: Reporter) -> Spectra:
         if self.block.nside:
             pairs = zip(self.detectors, self.maps(known, rng), strict=True)
-            channels = [MapChannel(d.name, d.frequency, maps, fwhm=d.fwhm) for d, maps in pairs]
+            channels = [
+                MapChannel(d.name, d.frequency, maps, fwhm=self._fwhm(d)) for d, maps in pairs
+            ]
             survey = Survey(channels, mask=self._weights, fields=self.fields, check_units=False)
             return map_spectra(survey, self.bins, reporter=reporter)
         sky = mean_dl([self._cmb(known)], self.fields) + self._foreground_dl
@@ -200,7 +209,7 @@ class Simulator:
             channel = {
                 "name": detector.name,
                 "frequency": detector.frequency,
-                "fwhm": detector.fwhm,
+                "fwhm": self._fwhm(detector),
             }
             channels.append(channel | {"maps": files})
         reporter.progress("Simulating", 1, 1)

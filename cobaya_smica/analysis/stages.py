@@ -14,7 +14,7 @@ from ..data.progress import Recorder, Reporter
 from ..data.spectra import Spectra
 from ..data.yaml_file import read_yaml, validate
 from ..fitting.montecarlo import MismatchBands, mismatch_bands
-from ..fitting.procedure import BadFitWarning, fit
+from ..fitting.procedure import BadFitWarning, check_size, fit
 from ..fitting.result import Fit
 from ..modelfile import load_fit, model_block, read_model, save_fit
 from ..modelfile.block import model_files
@@ -83,7 +83,7 @@ class Analysis:
             inputs = fingerprint(options, self.file.data.simulation and version("camb"), *files)
         with exclusive(self.output), self._outputs(self._names(until), files) as outputs:
             self.ledger = Ledger(outputs, self.reporter)
-            spectra = self._spectra(inputs)
+            spectra = self._spectra(inputs, to_fit=until != "spectra")
             if until != "spectra":
                 result = self._fit(spectra)
                 self._require(result, bool(cobaya and cobaya.accepts_bad_fit))
@@ -164,7 +164,7 @@ class Analysis:
             simulator.write_maps(self.output, rest, self.reporter)
         self.reporter.say(f"The maps are in {self.output}. To analyse them, run {taken}")
 
-    def _spectra(self, inputs: str) -> Spectra | None:
+    def _spectra(self, inputs: str, *, to_fit: bool) -> Spectra | None:
         if self.ledger.is_current("spectra", inputs):
             self.reporter.say("Spectra: unchanged")
             for sentence in self.ledger.entry("spectra")["warnings"]:
@@ -173,6 +173,9 @@ class Analysis:
         self.reporter.progress("Making the spectra", 0, None)
         with blame(self.path):
             spectra, truth = self.source.load(recorder := Recorder(self.reporter))
+            # So many spectra are slow to write, and only those of maps are slower to make.
+            if to_fit and spectra.dl.size > 100_000 and not self.file.data.has_maps:
+                check_size(spectra, self.model)
         for sentence in spectra.warnings:  # a file of spectra brings its own
             recorder.warn(sentence)
         spectra = replace(spectra, warnings=tuple(recorder.warnings))

@@ -36,14 +36,23 @@ def gaussian_beam(fwhm: Any, lmax: int, spin: int = 0) -> np.ndarray:
     return np.exp((spin**2 - ell * (ell + 1)) * width**2 / (16 * np.log(2)))
 
 
+def least_bare_fwhm(nside: float) -> float:
+    """The narrowest beam, in arcmin, that is believed without its unit at this resolution.
+
+    A beam is mostly one to four pixels wide, and its width in degrees is 60 times less. But
+    degraded maps keep their beams, and satellites' are 4′ or more, where few are over 4°.
+    """
+    pixel = _PIXEL_ARCMIN / nside
+    return max(min(pixel / 15, 4.0), pixel / 40, _SHARPEST_ARCMIN)
+
+
 def checked_fwhm(fwhm: Any, nside: float) -> float:
     """A beam's width in arcmin. A bare number that looks like degrees or radians is refused."""
     with blame("`fwhm`"):
         arcmin = angle_in("arcmin", fwhm)
     if not 0 <= arcmin < np.inf:
         raise InputError(f"`fwhm` is {fwhm}. Give the beam's width in arcmin, or 0 for no beam.")
-    # A beam is mostly one to four pixels wide, and its width in degrees is 60 times less.
-    if is_plain_number(fwhm) and 0 < arcmin < max(_PIXEL_ARCMIN / nside / 15, _SHARPEST_ARCMIN):
+    if is_plain_number(fwhm) and 0 < arcmin < least_bare_fwhm(nside):
         raise InputError(
             f"`fwhm` is {arcmin:g} arcmin, far below what these data resolve, so it may be in "
             f"degrees or radians. Give it in arcmin, or with its unit ('{arcmin:g} deg', or "

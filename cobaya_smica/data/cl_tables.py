@@ -12,7 +12,7 @@ from .bins import Bins, dl_factor
 from .channel import Channel
 from .errors import InputError, blame
 from .files import PathLike
-from .layout import PairRanges, check_layout, parse_fields, presence, with_autos
+from .layout import PairRanges, check_layout, check_size, parse_fields, presence, with_autos
 from .spectra import Spectra
 from .spectrum_table import read_spectrum, sibling
 from .tables import by_multipole, read_table
@@ -101,6 +101,7 @@ def read_cl_tables(
         each of TT, TE, ET and so on.
     """
     check_layout(channels, len(splits))
+    check_size(len(parse_fields(fields)) * len(channels) * len(splits), bins)
     files = spectrum_files(pattern, channels, splits)
     present = with_autos(presence(channels, bins, pairs))
     lmax = int(bins[present.sum(axis=(1, 2)) > 0].lmax[-1])

@@ -9,6 +9,7 @@ from .channel import Channel
 from .errors import InputError, suggest
 
 MAX_MAPS = 64
+MAX_BAND_POWERS = 5_000_000
 
 PairRanges = Mapping[tuple[str, str], tuple[int | None, int | None]]
 
@@ -47,6 +48,15 @@ def check_layout(channels: Sequence[Channel], splits: int) -> None:
     for name in names:
         if names.count(name) > 1:
             raise InputError(f"two channels are named {name}. Give each its own `name`.")
+
+
+def check_size(maps: int, bins: Bins) -> None:
+    """Refuse too many binned spectra, before any is made. Each field of a map counts as a map."""
+    if (count := len(bins) * maps * (maps + 1) // 2) > MAX_BAND_POWERS:
+        raise InputError(
+            f"{maps} maps in {len(bins)} bins make {count:,} binned spectra, which is beyond the "
+            f"limit of {MAX_BAND_POWERS:,}. Widen the `bins`, or coadd some maps."
+        )
 
 
 def channel_index(channels: Sequence[Channel], name: str) -> int:

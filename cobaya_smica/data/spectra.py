@@ -12,7 +12,15 @@ from .channel import Channel
 from .errors import InputError
 from .fiducial import check_level
 from .files import PathLike, fingerprint
-from .layout import PairRanges, channel_index, check_layout, parse_fields, presence, with_autos
+from .layout import (
+    PairRanges,
+    channel_index,
+    check_layout,
+    check_size,
+    parse_fields,
+    presence,
+    with_autos,
+)
 from .mask_effects import MaskEffects
 
 if TYPE_CHECKING:
@@ -122,6 +130,7 @@ class Spectra:
         check_layout(channels, splits)
         cl = np.asarray(cl, dtype=float)
         maps = len(parse_fields(fields)) * len(channels) * splits
+        check_size(maps, bins)
         if cl.ndim != 3 or cl.shape[1:] != (maps, maps):
             raise InputError(
                 f"cl has the shape {cl.shape}, but {len(channels)} channels of {splits} split(s) "

@@ -122,9 +122,9 @@ def worst_stretches(chi2: np.ndarray, dof: np.ndarray, modes: np.ndarray) -> lis
     )
     raw, tested, freedom = totals[:, end] - totals[:, first]
     chance = np.minimum(probability(tested / LOCAL_TOLERANCE, freedom) * first.size, 1)
-    # The log-likelihood ratio of a larger variance ranks them where the chance underflows.
-    ratio = np.maximum(tested / np.maximum(freedom, 0.5), 1)
-    score = np.maximum(freedom, 0.5) * (ratio - 1 - np.log(ratio))
+    # Of those that fail, a narrow one says more than a wide one that owes its chi² to it.
+    sigmas = (tested - freedom) / np.sqrt(2 * np.maximum(freedom, 0.5))
+    score = np.where(chance < IMPROBABLE, 1 + sigmas, 1 - probability(tested, freedom))
     found: list[Stretch] = []
     while len(found) < 3 and score[i := score.argmax()] >= 0:
         found.append(Stretch(first[i], end[i] - 1, raw[i], freedom[i], chance[i]))

@@ -24,7 +24,11 @@ _B_DIMENSIONS = 5
 
 def bands(channels: Sequence[Channel]) -> int:
     """The number of distinct frequencies, counting detectors within 5% as one."""
-    return 1 + int(np.sum(np.diff(np.log(sorted(c.frequency for c in channels))) > 0.05))
+    firsts: list[float] = []
+    for frequency in sorted(channel.frequency for channel in channels):
+        if not firsts or np.log(frequency / firsts[-1]) > 0.05:
+            firsts.append(frequency)
+    return len(firsts)
 
 
 def default_components(spectra: Spectra, *, noise: bool) -> list[Component]:

@@ -118,10 +118,10 @@ def _explain(fit: "Fit", stretches: list[Stretch], pairs: list[PairMisfit]) -> s
 
 def _causes(fit: "Fit", worst: Stretch, pairs: list[PairMisfit]) -> Iterator[str]:
     data, goodness, bins = fit.problem.data, fit.goodness, fit.spectra.bins
-    if worst.first == worst.last and len(bins) > 4:
+    if worst.first == worst.last and len(bins) > 4 and worst.chance < 0.01:
         yield "a spike or a damaged value in that bin (mend it, or cut it with `lmin` and `lmax`)"
     channels = [set(data.channel[list(pair.rows)].tolist()) for pair in pairs]
-    if data.spectra.splits > 1 and any(len(own) == 1 for own in channels[:2]):
+    if data.spectra.splits > 1 and pairs and len(channels[0]) == 1 and pairs[0].mean > 0:
         yield "noise that is correlated between the splits of a channel"
     if channels:
         counts = np.bincount([channel for own in channels for channel in own])

@@ -19,6 +19,7 @@ from .observation import Observation
 from .point import Parameters, Part, Point, matching
 
 MAX_JACOBIAN = 150_000_000
+MAX_WORK = 2e10  # multiplications in a step, of which a fit may take hundreds
 GAINS = ("cal_", "eff_")
 
 
@@ -108,9 +109,12 @@ class Problem:
                     "its own `name`."
                 )
         rows = self.data.channel.size
-        if len(self.data.modes) * len(names) * rows * (rows + 1) // 2 > MAX_JACOBIAN:
+        bins, spectra, count = len(self.data.modes), rows * (rows + 1) // 2, len(names)
+        if (size := bins * spectra * count) > MAX_JACOBIAN or size * count > MAX_WORK:
             raise InputError(
-                f"bins × parameters × spectra is over the limit, {MAX_JACOBIAN:,}. Widen the bins."
+                f"{bins} bins of {spectra} spectra, with {count} parameters, are beyond the limits "
+                f"of a fit: {MAX_JACOBIAN:.1e} for their product, and {MAX_WORK:.0e} for that "
+                "times the parameters. Widen the bins, coadd channels, or give a smaller `model`."
             )
 
     def _constrain(self, fixed: Mapping[str, Any], priors: Mapping[str, tuple[Any, Any]]) -> None:

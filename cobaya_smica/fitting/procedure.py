@@ -40,6 +40,11 @@ def fit(spectra: Spectra, model: Model | None = None) -> Fit:
     return result
 
 
+def check_size(spectra: Spectra, model: Model) -> None:
+    """Refuse at once a fit that is beyond the limits."""
+    Problem(spectra, complete(replace(model, fixed={}, priors={}), spectra))
+
+
 def prepare(spectra: Spectra, model: Model | None) -> Problem:
     """The problem of a model, with its defaults chosen and any separate calibration made."""
     default, model = not (model and model.components), complete(model, spectra)

@@ -27,7 +27,7 @@ def nside_of(pixels: int) -> int:
 
 def check_nside(nside: int) -> int:
     if not 1 <= nside <= MAX_NSIDE:
-        raise InputError(f"nside is {nside}, and must be from 1 to {MAX_NSIDE}.")
+        raise InputError(f"nside is {nside}, and must be from 1 up to {MAX_NSIDE}.")
     return nside
 
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from ..data.bins import Bins
 from ..data.errors import blame
 from ..data.fiducial import fiducial
-from ..data.layout import PairRanges
+from ..data.layout import PairRanges, check_size
 from ..data.progress import Recorder, Reporter, Warner
 from ..data.spectra import Spectra
 from .coupling import Cells, Decoupling
@@ -31,6 +31,7 @@ def map_spectra(
 
     `pairs` maps two channel names to an ``(lmin, lmax)`` for that spectrum alone.
     """
+    check_size(len(survey.fields) * len(survey.channels) * survey.splits, bins)
     recorder = Recorder(reporter or Warner())
     spectra = decouple(Transforms(survey, bins, pairs, recorder))
     return replace(spectra, warnings=tuple(recorder.warnings))

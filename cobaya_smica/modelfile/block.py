@@ -1,7 +1,6 @@
 """The `model` block of a YAML file."""
 
 import glob
-import inspect
 from collections.abc import Mapping
 from dataclasses import asdict, is_dataclass, replace
 from importlib import import_module
@@ -148,10 +147,9 @@ def model_block(model: Model) -> dict[str, Any]:
 
 
 def model_files(model: Model) -> list[Path]:
-    """The templates that a model reads, and the source files of any of the user's components."""
+    """The templates that a model reads."""
     templates = [t for c in model.components if (t := getattr(c, "template", None))]
-    foreign = [type(c) for c in model.components if type(c) not in TYPES.values()]
-    files = [Path(inspect.getfile(kind)) for kind in foreign]
+    files: list[Path] = []
     for template in (str(template_options(t)["file"]) for t in templates):
         if "{map}" in template:
             files += map(Path, sorted(glob.glob(glob.escape(template).replace("{map}", "*"))))  # noqa: PTH207
