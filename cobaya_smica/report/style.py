@@ -7,7 +7,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib.ticker import FixedLocator
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from ..data.files import atomic
 
@@ -46,6 +46,15 @@ def colour(index: int) -> str:
 def plain(text: str) -> str:
     """A user's words, which matplotlib must not read as mathematics, nor hide from a legend."""
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
+
+
+class InnerTicks(MaxNLocator):
+    """At most three ticks, clear of the edges, where their labels would meet the next panel's."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        margin = 0.12 * (vmax - vmin)
+        ticks = [t for t in super().tick_values(vmin, vmax) if vmin + margin < t < vmax - margin]
+        return ticks[:: 2 if len(ticks) > 3 else 1]
 
 
 def signed_log(axes: Any, floor: float) -> None:

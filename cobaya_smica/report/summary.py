@@ -50,7 +50,8 @@ def load_runs(roots: Sequence[Path], labels: Sequence[str], burn_in: float) -> l
 
 def draw_posteriors(table: ShiftTable, folder: Path, parameters: Sequence[str] = ()) -> list[str]:
     """Draw the triangle (of `parameters`, if given) and the whiskers, and name the files."""
-    from .posterior_plots import triangle, whiskers
+    from .posterior_plots import whiskers
+    from .triangle_plots import triangle
 
     known = list(dict.fromkeys(name for run in table.runs for name in run.columns))
     for name in set(parameters) - set(known):
