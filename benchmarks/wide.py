@@ -91,7 +91,7 @@ def prepare(folder, nside, lmax, width, samples, seeds):
             "likelihoods": {"a": quickstart},
         },
     )
-    info = yaml_load_file(quickstart) | {"output": "chains/chain"}
+    info = yaml_load_file(str(YAMLS / "cobaya/quickstart_mcmc.yaml")) | {"output": "chains/chain"}
     info["sampler"]["mcmc"] |= {"max_samples": samples, "Rminus1_stop": 1e-9, "seed": 1}
     write("chain.yaml", info)
     run("cobaya-run chain.yaml", folder)

@@ -36,6 +36,7 @@ _MODULES = {
     "maps.survey": ("Survey",),
     "modelfile": ("load_fit", "read_model", "save_fit"),
     "inference.emulator": ("Emulator",),
+    "sampling.sampler": ("ImportanceSampler",),
     "inference.likelihood": ("SmicaLikelihood",),
     "inference.refit": ("SmicaRefit",),
     "inference.nuisance": (

@@ -152,7 +152,7 @@ def test_stages_rerun_resume_and_never_lose_chains(tmp_path, monkeypatch):
     monkeypatch.setattr(Figure, "savefig", lambda figure, path, **options: path.touch())
 
     def go(folder, samples, lmax=2500, **options):
-        info = quickstart(**options)
+        info = quickstart("quickstart_mcmc", **options)
         info["sampler"]["mcmc"] |= {"max_samples": samples, "seed": 1}
         (folder / "c.yaml").write_text(yaml_dump(info))
         text = f"data: {{sacc: 'example:planck_sim'}}\nbins: {{lmax: {lmax}}}\ncobaya: c.yaml\n"

@@ -19,9 +19,11 @@ def finished(done, folder):
     assert float(re.search(r"\(([\d.]+) each", done.stdout)[1]) == pytest.approx(1, abs=0.2)
     calls, points = map(int, re.search(r"called for (\d+) of (\d+)", done.stdout).groups())
     assert calls < points / 10_000
-    state = yaml_load_file(str(folder / "chains/run.checkpoint"))["sampler"]["mcmc"]
-    assert state["converged"]
-    assert state["Rminus1_last"] < 0.01
+    count, k = re.search(
+        r"(\d+) effective samples, Pareto k = (-?[\d.]+)", (folder / "shifts.md").read_text()
+    ).groups()
+    assert int(count) >= 10_000 and float(k) < 0.7
+    assert yaml_load_file(str(folder / "chains/run.logZ"))["logZstd"] < 0.01
     for name in ("spectra.fits", "bandpowers.fits", "triangle.pdf", "triangle.png", "shifts.tex"):
         assert (folder / name).stat().st_size
     assert (folder / "bandpowers.csv").read_text().startswith("field,ell,dl,sigma\nTT,")

@@ -151,7 +151,7 @@ def test_an_unused_nuisance_theory_is_refused():
 
 
 def short_chain(root, samples, **options):
-    info = quickstart(**options) | {"output": str(root)}
+    info = quickstart("quickstart_mcmc", **options) | {"output": str(root)}
     info["sampler"]["mcmc"] |= {"max_samples": samples, "seed": 1}
     return info
 

@@ -12,22 +12,23 @@ from cobaya.yaml import InputImportError, InputSyntaxError
 
 from ..data.errors import InputError
 from ..data.progress import Reporter
+from ..inference.internals import is_routine_warning, mcmc_progress
 from ..inference.likelihood import BEST_POINT, STORED_WARNING
 
 
 class Watcher(logging.Handler):
-    """Shows cobaya's warnings, and its convergence checks as progress."""
+    """Shows cobaya's warnings, and its samplers' news as progress."""
 
     def __init__(self, reporter: Reporter) -> None:
         super().__init__(logging.INFO)
         self.reporter = reporter
 
     def emit(self, record: logging.LogRecord) -> None:
-        if "Convergence of means" in str(record.msg) and isinstance(record.args, tuple):
-            self.reporter.status(f"R-1 = {record.args[0]:.3f} after {record.args[1]:.0f} samples")
+        if status := getattr(record, "status", None) or mcmc_progress(record):
+            self.reporter.status(status)
         elif record.msg in (STORED_WARNING, BEST_POINT):
             pass  # the stages show the verdicts themselves
-        elif record.levelno == logging.WARNING and "not be normalized" not in str(record.msg):
+        elif record.levelno == logging.WARNING and not is_routine_warning(record):
             self.reporter.warn(f"{record.name}: {record.getMessage()}")
 
 

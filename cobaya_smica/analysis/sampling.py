@@ -29,8 +29,10 @@ from ..fitting.result import Fit
 from ..inference.adapter import names_in
 from ..inference.emulator import Emulator
 from ..inference.fisher import best_fit
+from ..inference.internals import free_at_resume
 from ..inference.likelihood import SmicaLikelihood
 from ..inference.refit import SmicaRefit
+from ..sampling.sampler import ImportanceSampler
 from .camb_settings import camb_settings
 from .cobaya_log import Watcher, cobaya_output
 
@@ -221,7 +223,7 @@ class CobayaFile:
             limits: dict[str, Any] = {}
             for kind, name, options in _components(info):
                 if "external" not in options:
-                    free = _class(kind, name, options)._at_resume_prefer_new
+                    free = free_at_resume(_class(kind, name, options))
                     dropped = {key: options.pop(key, None) for key in free}
                     limits |= dropped if kind == "sampler" else {}
             identity = fingerprint(yaml_dump(info), *_code_and_files(info))
@@ -245,9 +247,9 @@ class CobayaFile:
         ):
             _, sampler = run(deepcopy(self.info), resume=resume, force=not resume, no_mpi=True)
         reporter.progress(task, 1, 1)
-        return [
-            t.usage() for t in sampler.model.theory.values() if isinstance(t, Emulator | SmicaRefit)
-        ]
+        theories = sampler.model.theory.values()
+        remarks = [sampler.summary()] if isinstance(sampler, ImportanceSampler) else []
+        return remarks + [t.usage() for t in theories if isinstance(t, Emulator | SmicaRefit)]
 
     def best_point(self, sample: dict[str, float]) -> BestPoint:
         """Our likelihoods at a chain's best `sample` or, if that misfits, at the peak near it."""

@@ -25,7 +25,7 @@ def _gaussianised(ratio: np.ndarray) -> np.ndarray:
 
 def _function(matrices: np.ndarray, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     values, vectors = np.linalg.eigh(matrices)
-    return vectors * function(values)[:, None, :] @ vectors.swapaxes(1, 2)
+    return vectors * function(values)[..., None, :] @ vectors.mT
 
 
 class HamimecheLewis:
@@ -46,16 +46,16 @@ class HamimecheLewis:
         self._root = _function(self.total[self.blocks] / self._unit, np.sqrt)
 
     def __call__(self, observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """The residual, from band powers as ``[..., band]``."""
         residual = observed - predicted
         observed, predicted = observed + self.offset, predicted + self.offset
         if (some := self.singles).size:
             # A theory below the offset is far from the data, and must stay finite.
-            ratio = observed[some] / np.maximum(predicted[some], 1e-6 * self.total[some])
-            residual[some] = self.total[some] * _gaussianised(ratio)
+            ratio = observed[..., some] / np.maximum(predicted[..., some], 1e-6 * self.total[some])
+            residual[..., some] = self.total[some] * _gaussianised(ratio)
         if (blocks := self.blocks).size:
-            white = _function(predicted[blocks] / self._unit, lambda x: np.maximum(x, 1e-6) ** -0.5)
-            ratio = white @ (observed[blocks] / self._unit) @ white
-            residual[blocks] = (
-                self._root @ _function(ratio, _gaussianised) @ self._root * self._unit
-            )
+            observed, predicted = (x[..., blocks] / self._unit for x in (observed, predicted))
+            white = _function(predicted, lambda x: np.maximum(x, 1e-6) ** -0.5)
+            transformed = _function(white @ observed @ white, _gaussianised)
+            residual[..., blocks] = self._root @ transformed @ self._root * self._unit
         return residual

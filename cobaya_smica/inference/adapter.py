@@ -8,6 +8,7 @@ from typing import Any
 from cobaya.log import LoggedError
 
 from ..data.errors import InputError, SmicaError, suggest
+from .internals import provider_of
 
 REFIT_PRODUCT = "bandpowers_from_a_file_or_SmicaRefit"
 """cobaya quotes this name when a likelihood has neither."""
@@ -46,12 +47,7 @@ def check_unchanged(recorded: str | None, current: str, what: str) -> None:
         )
 
 
-def record_option(model: Any, likelihood: str, name: str, value: Any) -> None:
-    """Put a value that is known only once the model stands into the chain's .updated.yaml."""
-    model._updated_info["likelihood"][likelihood][name] = value
-
-
 def supplier(provider: Any, product: str) -> Callable[[], Any]:
     """A product of another theory, whether that has a method for it or keeps it in its state."""
-    theory = provider.requirement_providers[product]
+    theory = provider_of(provider, product)
     return getattr(theory, f"get_{product}", None) or partial(theory.get_result, product)

@@ -21,20 +21,24 @@ class Comparison:
             dense = window.nnz > 0.2 * np.prod(window.shape)  # as those of masked maps are
             self._windows.append((name, data.field == name, window.toarray() if dense else window))
             self.reach[name] = own.reach
-        self.difference = (
-            np.subtract
-            if (modes := _few_modes(data, form)) is None
-            else HamimecheLewis(data, modes)
-        )
-        """Of the observed band powers and the predicted ones."""
+        modes = _few_modes(data, form)
+        self._subtract = np.subtract if modes is None else HamimecheLewis(data, modes)
+
+    def difference(self, observed: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """Of band powers: each is ``[band]``, or ``[band, point]`` in a batch."""
+        return self._subtract(observed.T, predicted.T).T
 
     def binned(self, spectra: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Each spectrum must end at its `reach`."""
+        """Each spectrum must end at its `reach`, and may have a last axis for a batch.
+
+        The bands of any spectrum that is left out are zero.
+        """
         if len(self._windows) == 1:
             return self._windows[0][2] @ spectra[self._windows[0][0]]
-        predicted = np.empty(self._windows[0][1].size)
+        predicted = np.zeros((self._windows[0][1].size, *next(iter(spectra.values())).shape[1:]))
         for name, bands, window in self._windows:
-            predicted[bands] = window @ spectra[name]
+            if name in spectra:
+                predicted[bands] = window @ spectra[name]
         return predicted
 
 

@@ -1,129 +1,78 @@
 """The Gaussian approximation of a cobaya model's posterior, for proposals and quick answers."""
 
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from ..data.errors import FitError, InputError, suggest
+from .expansion import Posterior
+from .internals import set_auto_covmat
 
-_STEP = 0.1  # of a parameter's proposal width, for derivatives
 _CLOSE = 1e-3  # in chi²
 
 
 @dataclass(frozen=True, eq=False)
 class Laplace:
-    """A point of the sampled parameters, and the covariance there."""
+    """A point of the sampled parameters, with the covariance and -2 ln P there.
+
+    `centre` is the peak of the Gaussian, which a bound may keep the point from reaching.
+    """
 
     names: list[str]
     point: np.ndarray
     covariance: np.ndarray
-
-
-class _Posterior:
-    """-2 ln P as the squared length of our likelihoods' residuals, plus the rest."""
-
-    def __init__(self, model: Any) -> None:
-        self.model = model
-        self.ours = [like for like in model.likelihood.values() if hasattr(like, "refitted")]
-        self.others = [x for x in model.likelihood.values() if x not in self.ours or x.refitted]
-        infos = model.parameterization.sampled_params_info()
-        self.names = list(infos)
-        priors, references = model.prior.pdf, model.prior.ref_pdf
-        self.low, self.high = np.array([pdf.support() for pdf in priors]).T
-        self.spread = np.array([pdf.std() for pdf in priors])
-        self.flat = np.array([pdf.dist.name == "uniform" for pdf in priors])
-        centres = [ref.mean() if hasattr(ref, "mean") else ref for ref in references]
-        self.start = np.array(
-            [p.mean() if np.isnan(c) else c for p, c in zip(priors, centres, strict=True)]
-        )
-        widths = [info.get("proposal") or np.nan for info in infos.values()]
-        self.steps = _STEP * np.fmin(widths, self.spread / 10)
-
-    def __call__(self, point: np.ndarray) -> tuple[np.ndarray, float]:
-        result = self.model.logposterior(point, return_derived=False)
-        if not np.isfinite(result.logpost):
-            raise FitError(
-                f"the posterior is zero at {dict(zip(self.names, point.tolist(), strict=True))}."
-            )
-        inputs = self.model.provider.params
-        residual = np.concatenate(
-            [like.residual(**{p: inputs[p] for p in like.input_params}) for like in self.ours]
-        )
-        return residual, -2 * result.logpost - residual @ residual
-
-    def prior_cost(self, point: np.ndarray) -> float:
-        return -2 * self.model.logprior(point)
-
-    def expand(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """-2 ln P, its downhill gradient over 2, and its curvature over 2."""
-        steps = np.diag(np.where(point + 2 * self.steps < self.high, self.steps, -self.steps))
-        h = np.diag(steps)
-        residual, rest = self(point)
-        # The last parameters are the fast ones: moving them first keeps the theory's cache.
-        moved = [self(point + step) for step in steps[::-1]][::-1]
-        jacobian = np.array([r - residual for r, _ in moved]).T / h
-        once = np.array([value for _, value in moved]) - rest
-        # Without other likelihoods or a refit, the rest is the prior, which needs no theory.
-        cost = (lambda x: self(x)[1]) if self.others else self.prior_cost
-        base = cost(point)
-        single = np.array([cost(point + step) for step in steps]) - base
-        second = np.zeros_like(steps)
-        for i, j in zip(*np.triu_indices(h.size), strict=True):
-            second[i, j] = second[j, i] = (
-                cost(point + steps[i] + steps[j]) - base - single[i] - single[j]
-            )
-        values, vectors = np.linalg.eigh(second)
-        convex = vectors * np.maximum(values, 0) @ vectors.T / np.outer(h, h)
-        gradient = -jacobian.T @ residual - (once - np.diag(second) / 2) / h / 2
-        return residual @ residual + rest, gradient, jacobian.T @ jacobian + convex / 2
-
-    def covariance(self, curvature: np.ndarray) -> np.ndarray:
-        # Only a flat prior's width limits a parameter that the data leave free.
-        curvature = curvature + np.diag(self.flat * 0.1 / self.spread**2)
-        scale = np.diag(curvature) ** -0.5
-        covariance = np.linalg.inv(curvature * np.outer(scale, scale)) * np.outer(scale, scale)
-        return (covariance + covariance.T) / 2
+    cost: float
+    centre: np.ndarray
 
 
 def fisher(model: Any) -> Laplace:
     """The covariance at the centre of the parameters' `ref`."""
-    posterior = _Posterior(model)
-    curvature = posterior.expand(posterior.start)[2]
-    return Laplace(posterior.names, posterior.start, posterior.covariance(curvature))
+    posterior = Posterior(model)
+    cost, gradient, covariance = posterior.expand(start := posterior.start)
+    return Laplace(posterior.names, start, covariance, cost, start + covariance @ gradient)
 
 
-def best_fit(
-    model: Any, *, fixed: Mapping[str, float] = {}, start: np.ndarray | None = None
-) -> Laplace:
-    """The posterior's peak and the covariance there, by Gauss-Newton steps within the priors."""
+def climb(
+    posterior: Posterior, point: np.ndarray, free: np.ndarray, tolerance: float
+) -> Iterator[Laplace]:
+    """Newton steps of the `free` parameters within the bounds, until one gains too little chi²."""
     from scipy.optimize import lsq_linear
 
-    posterior = _Posterior(model)
-    for name in set(fixed) - set(posterior.names):
-        raise InputError(f"`{name}` is not sampled. {suggest(name, posterior.names)}")
-    point = posterior.start if start is None else start
-    point = np.array([fixed.get(name, x) for name, x in zip(posterior.names, point, strict=True)])
-    free = np.array([name not in fixed for name in posterior.names])
-    for _ in range(30):
-        cost, gradient, curvature = posterior.expand(point)
-        covariance = posterior.covariance(curvature)
-        sigma = np.sqrt(np.diag(covariance))
+    covariance = None
+    while True:
+        rough = posterior.others and covariance is None
+        cost, gradient, covariance = posterior.expand(point, covariance)
+        sigma, centre = np.sqrt(np.diag(covariance)), point + covariance @ gradient
         root = np.linalg.cholesky(np.linalg.inv(covariance / np.outer(sigma, sigma))[free][:, free])
         room = ((posterior.low - point) / sigma + 1e-9, (posterior.high - point) / sigma - 1e-9)
         target, step = np.linalg.solve(root, (gradient * sigma)[free]), np.zeros(free.size)
         if free.any():
             bounds = tuple(side[free] for side in room)
             step[free] = sigma[free] * lsq_linear(root.T, target, bounds=bounds, method="bvls").x
-        while (fall := cost + 2 * model.logpost(point + step)) < 0 and step @ gradient > _CLOSE:
+        while (fall := cost - posterior.cost(point + step)) < 0 and step @ gradient > tolerance:
             step /= 2
         point = point + step * (fall > 0)
-        if fall < _CLOSE:  # the derivatives' own errors are all that is left
-            return Laplace(posterior.names, point, covariance)
-    raise FitError("the search for the best fit did not converge. Check the parameters' `ref`.")
+        yield Laplace(posterior.names, point, covariance, cost - max(fall, 0), centre)
+        if fall < tolerance and not rough:  # the derivatives' own errors are all that is left
+            return
+
+
+def best_fit(
+    model: Any, *, fixed: Mapping[str, float] = {}, start: np.ndarray | None = None
+) -> Laplace:
+    """The posterior's peak and the covariance there, with some parameters `fixed`."""
+    posterior = Posterior(model)
+    for name in set(fixed) - set(posterior.names):
+        raise InputError(f"`{name}` is not sampled. {suggest(name, posterior.names)}")
+    point = posterior.start if start is None else start
+    point = np.array([fixed.get(name, x) for name, x in zip(posterior.names, point, strict=True)])
+    free = np.array([name not in fixed for name in posterior.names])
+    if len(steps := list(islice(climb(posterior, point, free, _CLOSE), 31))) > 30:
+        raise FitError("the search for the best fit did not converge. Check the parameters' `ref`.")
+    return steps[-1]
 
 
 def derived_estimates(model: Any, best: Laplace, names: Sequence[str]) -> dict[str, tuple]:
@@ -146,18 +95,13 @@ def derived_estimates(model: Any, best: Laplace, names: Sequence[str]) -> dict[s
 def offer_fisher_proposal(model: Any) -> None:
     """Make a sampler's ``covmat: auto`` the Fisher matrix of this very model."""
 
-    def proposal(params_info: Any = None) -> dict[str, str] | None:
+    def proposal() -> tuple[list[str], np.ndarray] | None:
         try:
             laplace = fisher(model)
         except (FitError, np.linalg.LinAlgError) as error:
             model.log.warning("No Fisher proposal: %s", error)
             return None
         model.log.info("Starting from the Fisher proposal.")
-        # cobaya wants a file. The folder lasts as long as the model does.
-        model._fisher_folder = folder = tempfile.TemporaryDirectory()
-        file = Path(folder.name, "fisher.covmat")
-        np.savetxt(file, laplace.covariance, header=" ".join(laplace.names))
-        return {"folder": folder.name, "name": file.name}
+        return laplace.names, laplace.covariance
 
-    # cobaya asks only the first theory, and camb's answer is a matrix from another experiment.
-    model.get_auto_covmat = proposal
+    set_auto_covmat(model, proposal)

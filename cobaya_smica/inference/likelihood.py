@@ -1,7 +1,9 @@
 """The likelihood of SMICA band powers."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,23 +13,16 @@ from cobaya.log import LoggedError
 from .. import __version__
 from ..data.bandpowers import BandPowers, Cut, check_covariance
 from ..data.errors import InputError, blame
-from ..data.files import fingerprint
+from ..data.files import fingerprint, locate
 from ..data.source_code import code_fingerprint, package_fingerprint
 from ..data.template import read_template, template_file
 from ..data.theory_misfit import TheoryMisfit
 from ..data.verdict import BadFitError, Verdict
-from .adapter import (
-    REFIT_PRODUCT,
-    check_options,
-    check_unchanged,
-    logged,
-    names_in,
-    record_option,
-    supplier,
-)
+from .adapter import REFIT_PRODUCT, check_options, check_unchanged, logged, names_in, supplier
 from .comparison import Comparison
 from .fisher import offer_fisher_proposal
-from .nuisance import NuisanceTerm, ResidualTemplate, built_in, default_params
+from .internals import may_change_at_resume, provider_of, record_option
+from .nuisance import NuisanceTerm, ResidualTemplate, Scaled, built_in, default_params
 from .priors import check_single_priors
 
 STORED_WARNING = "Stored with the band powers: %s"
@@ -58,13 +53,21 @@ def _selection(options: Mapping[str, Any]) -> dict[str, Any]:
     return {"lmin": options["lmin"], "lmax": options["lmax"], "fields": fields}
 
 
+@lru_cache(maxsize=2)
+def _read(source: str, contents: str) -> BandPowers:
+    """cobaya asks for a file several times. The fingerprint of its `contents` shows any change."""
+    return BandPowers.load(source)
+
+
 def _load(options: Mapping[str, Any]) -> BandPowers | None:
     """The band powers within the cuts, unless a refit is to give them."""
     selection = _selection(options)
     if (source := options["bandpowers"]) is None:
         return None
     with blame(source):
-        bandpowers = source if isinstance(source, BandPowers) else BandPowers.load(source)
+        bandpowers = source
+        if not isinstance(source, BandPowers):
+            bandpowers = _read(os.fspath(source), fingerprint(locate(source, "bandpowers")))
         return bandpowers.cut(**selection)
 
 
@@ -128,6 +131,8 @@ def _check_spectrum(term: str, spectrum: str, bandpowers: BandPowers) -> None:
         )
 
 
+# The fingerprint stands for the files, so they may move.
+@may_change_at_resume("bandpowers", "template", "accept_bad_fit", "record")
 class SmicaLikelihood(Likelihood):
     """The likelihood of SMICA's CMB band powers (Umiltà et al. 2019, eq. 26).
 
@@ -148,15 +153,6 @@ class SmicaLikelihood(Likelihood):
     prefix: str
     fingerprint: str | None
     record: dict | None
-
-    # The fingerprint stands for the files, so they may move.
-    _at_resume_prefer_new = (
-        *Likelihood._at_resume_prefer_new,
-        "bandpowers",
-        "template",
-        "accept_bad_fit",
-        "record",
-    )
 
     @classmethod
     def get_modified_defaults(cls, defaults: dict, input_options: Mapping = {}) -> dict:
@@ -238,7 +234,7 @@ class SmicaLikelihood(Likelihood):
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
         if not self._reach:
-            refit = provider.requirement_providers[REFIT_PRODUCT]
+            refit = provider_of(provider, REFIT_PRODUCT)
             with logged(self):
                 _check_verdict(refit.bandpowers, vars(self))
                 self._adopt(refit.bandpowers.cut(**_selection(vars(self))))
@@ -248,7 +244,7 @@ class SmicaLikelihood(Likelihood):
         self._get_cl = provider.get_Cl
         self._terms = []
         for product in self._products:
-            spectrum = getattr(provider.requirement_providers[product], "spectrum", "TT")
+            spectrum = getattr(provider_of(provider, product), "spectrum", "TT")
             with logged(self):
                 _check_spectrum(product.rpartition(".")[2], spectrum, self.data)
             self._terms.append((spectrum, supplier(provider, product)))
@@ -264,7 +260,7 @@ class SmicaLikelihood(Likelihood):
         """Say so if a nuisance amplitude and the refit are sampled along one direction."""
         sampled, bands = model.parameterization.sampled_params(), theory.bandpowers
         for product in self._products:
-            term = model.provider.requirement_providers[product]
+            term = provider_of(model.provider, product)
             if not isinstance(term, NuisanceTerm) or not theory.refit.names:
                 continue
             for name, dl in term.slopes().items():
@@ -284,19 +280,28 @@ class SmicaLikelihood(Likelihood):
     def get_version(self) -> str:
         return __version__
 
-    def prediction(self, **params: float) -> np.ndarray:
-        """The band powers that the current theory and nuisance terms predict."""
-        theory = self._get_cl(ell_factor=True, units="FIRASmuK2")
+    def prediction(self, **params: Any) -> np.ndarray:
+        """The band powers that the current theory and nuisance terms predict.
+
+        In a batch they are ``[band, point]``, as is the `residual`.
+        """
+        theory, binned = self._get_cl(ell_factor=True, units="FIRASmuK2"), self._comparison.binned
         spectra = {name: _from_zero(theory, name, reach) for name, reach in self._reach.items()}
+        scaled = []
         for name, term in self._terms:
-            spectra[name] = spectra[name] + _up_to(term(), self._reach[name], "a nuisance term")
-        predicted = self._comparison.binned(spectra)
+            if isinstance(dl := term(), Scaled):
+                scaled.append((binned({name: dl.shape[: self._reach[name]]}), dl.amplitudes))
+            else:
+                spectra[name] = spectra[name] + _up_to(dl, self._reach[name], "a nuisance term")
+        predicted = binned(spectra)
+        for shape, amplitudes in scaled:
+            predicted += np.outer(shape, amplitudes)
         if params:
-            predicted /= params.get(self.prefix + "y_cal", 1.0) ** 2
-            predicted /= params.get(self.prefix + "y_pol", 1.0) ** self._polarisations
+            y_cal, y_pol = (params.get(self.prefix + name, 1.0) for name in _GAINS)
+            predicted = (predicted.T / np.power.outer(y_pol, self._polarisations)).T / y_cal**2
         return predicted
 
-    def residual(self, **params: float) -> np.ndarray:
+    def residual(self, **params: Any) -> np.ndarray:
         """The vector whose squared length is the chi² of the band powers."""
         predicted = self.prediction(**params)
         if self.refitted:
@@ -327,6 +332,16 @@ class SmicaLikelihood(Likelihood):
 
     def calculate(self, state: dict, want_derived: bool = True, **params: float) -> None:
         state["logp"] = self.logp(None, **params)  # nothing is derived: skip that bookkeeping
+
+    def calculate_batch(self, state: dict, **params: Any) -> np.ndarray:
+        """`calculate` for the points of a batch, and which of them have a finite chi²."""
+        residual = self.residual(**params)
+        chi2 = np.einsum("bn,bn->n", residual, residual)
+        served = state["served"] & np.isfinite(chi2)
+        self._lowest = min(self._lowest, float(chi2[served].min(initial=np.inf)))
+        self._points += int(served.sum())
+        state["logp"] = -0.5 * (chi2 + (self._bands().chi2 if self.refitted else 0.0))
+        return served
 
     def logp(self, _derived: dict | None = None, **params: float) -> float:
         try:

@@ -1,7 +1,7 @@
 """Theories for what the fit leaves of the foregrounds in the CMB's band powers."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from cobaya.theory import HelperTheory
@@ -12,6 +12,13 @@ from ..data.files import files_named_in, fingerprint
 from ..data.source_code import code_fingerprint
 from ..data.template import read_template
 from .adapter import check_unchanged, logged
+
+
+class Scaled(NamedTuple):
+    """A term's spectra in a batch, when they differ only by a factor. It is binned only once."""
+
+    shape: np.ndarray
+    amplitudes: np.ndarray
 
 
 class NuisanceTerm(HelperTheory):
@@ -84,13 +91,27 @@ class NuisanceTerm(HelperTheory):
         }
         return {name: change for name, change in changes.items() if change.any()}
 
+    def _own_names(self, values: dict[str, Any]) -> dict[str, Any]:
+        if not (self.prefix or self.suffix):
+            return values
+        return {n.removeprefix(self.prefix).removesuffix(self.suffix): v for n, v in values.items()}
+
     def calculate(self, state: dict, want_derived: bool = True, **values: float) -> None:
-        if self.prefix or self.suffix:
-            values = {
-                name.removeprefix(self.prefix).removesuffix(self.suffix): value
-                for name, value in values.items()
-            }
-        state[self._name] = self.dl(**values)
+        state[self._name] = self.dl(**self._own_names(values))
+
+    def calculate_batch(self, state: dict, **values: Any) -> np.ndarray:
+        """`calculate` for parameters that are floats or ``(n,)`` arrays. It serves every point."""
+        served, values = state["served"], self._own_names(values)
+        arrays = {name: np.broadcast_to(value, served.shape) for name, value in values.items()}
+        amplitude = next((name for name in values if name.startswith("A_")), "")
+        others = {name: value for name, value in values.items() if name != amplitude}
+        if type(self) in TERMS.values() and not any(map(np.ndim, others.values())):
+            state[self._name] = Scaled(self.dl(**others, **{amplitude: 1.0}), arrays[amplitude])
+        else:  # `dl` need not be linear, nor take arrays
+            points = zip(*(array.tolist() for array in arrays.values()), strict=True)
+            spectra = [self.dl(**dict(zip(arrays, point, strict=True))) for point in points]
+            state[self._name] = np.transpose(spectra)
+        return served
 
 
 class PointSources(NuisanceTerm):

@@ -20,6 +20,7 @@ from ..fitting.shaped import FreeMatrix
 from ..modelfile import load_fit, read_model
 from ..modelfile.dependencies import model_fingerprint
 from .adapter import REFIT_PRODUCT, check_options, check_unchanged, logged, names_in
+from .internals import may_change_at_resume
 
 MISMATCH = "smica_mismatch"
 # cobaya refuses a theory with no parameters, so with nothing sampled it gets this constant.
@@ -91,6 +92,8 @@ def _latex(name: str) -> str:
     return (rf"D^{symbol}" if "D3000" in name else symbol) + rf"_\mathrm{{{tail}}}"
 
 
+# The fingerprint stands for the files, so they may move.
+@may_change_at_resume("spectra", "model", "params", "max_failures")
 class SmicaRefit(Theory):
     """Samples foreground and calibration parameters, and refits the rest of SMICA's model.
 
@@ -104,14 +107,6 @@ class SmicaRefit(Theory):
     fingerprint: str | None
 
     bibtex_file = "SmicaLikelihood.bibtex"
-    # The fingerprint stands for the files, so they may move.
-    _at_resume_prefer_new = (
-        *Theory._at_resume_prefer_new,
-        "spectra",
-        "model",
-        "params",
-        "max_failures",
-    )
 
     @classmethod
     def get_modified_defaults(cls, defaults: dict, input_options: Mapping = {}) -> dict:

@@ -14,6 +14,7 @@ import numpy as np
 from ..cosmology.references import Reference
 from ..data.errors import InputError
 from ..data.files import PathLike
+from ..data.importance import Quality
 from ..data.theory_misfit import TheoryMisfit
 from ..data.verdict import Verdict
 from ..data.yaml_file import read_yaml
@@ -24,6 +25,7 @@ CONVERGED = 0.02
 COSMOLOGY = ("ombh2", "omch2", "theta_MC_100", "tau", "logA", "ns", "r", "Alens")
 DERIVED = ("H0", "omegam", "omegal", "sigma8")
 _LOOSE = 0.1  # a target of R-1 beyond which even a chain that has met it is rough
+_FEWEST = 50  # effective samples
 # CosmoMC's names, and CLASS's
 _RENAMES = {"omegabh2": "ombh2", "omegach2": "omch2", "theta": "theta_MC_100"}
 _RENAMES |= {"omega_b": "ombh2", "omega_cdm": "omch2", "tau_reio": "tau", "n_s": "ns"}
@@ -46,6 +48,8 @@ class Run:
         The best-fit chi² of each of our likelihoods, and the verdict on those and on their data.
     remarks
         What was left out of the chains.
+    quality
+        The checks on the weights, if the samples are independent draws.
     """
 
     label: str
@@ -55,6 +59,7 @@ class Run:
     misfits: tuple[TheoryMisfit, ...] = ()
     verdict: Verdict = Verdict()  # noqa: RUF009 (it is frozen)
     remarks: tuple[str, ...] = ()
+    quality: Quality | None = None
 
     @cached_property
     def columns(self) -> dict[str, Any]:
@@ -95,13 +100,24 @@ class Run:
 
     @property
     def converged(self) -> bool:
+        if self.quality:
+            return not self.quality.fault() and self.quality.effective_samples > _FEWEST
         return self.r_minus_1 is None or self.r_minus_1 < max(self.target, CONVERGED)
 
     def convergence(self) -> str:
+        if self.quality:
+            return f"{self.quality}" + ("" if self.converged else ", NOT RELIABLE")
         if self.r_minus_1 is None:
             return "not an MCMC"
         loose = f", within its loose target of {self.target:g}" if self.r_minus_1 > _LOOSE else ""
         return f"R-1 = {self.r_minus_1:.2g}" + (loose if self.converged else ", NOT CONVERGED")
+
+    def remedy(self) -> str:
+        """What to do if it has not converged."""
+        if not self.quality:
+            return "Run the chain for longer."
+        fault = self.quality.fault() or "there are too few effective samples"
+        return f"{fault[0].upper()}{fault[1:]}. If `post` made these weights, sample afresh."
 
     def status(self) -> str:
         """What stands beside every table: the convergence, the best fit's chi² and the verdict."""
@@ -156,10 +172,10 @@ def load_run(path: PathLike, label: str | None = None, burn_in: float = BURN_IN)
         raise NoChainsError(f"{path}: there are no chains here. Give the ROOT of ROOT.1.txt.")
     chains.print_load_details = False
     with _reading(path):
-        probe = MCSamples(str(root))
-        mcmc = probe.sampler == "mcmc"
-        burn_in *= mcmc and not _skipped(root)
-        samples = MCSamples(str(root), settings={"ignore_rows": burn_in})
+        options = _sampler_options(root)
+        kind = options.get("sampler_type") or MCSamples(str(root)).sampler
+        burn_in *= (mcmc := kind == "mcmc") and not _skipped(root)
+        samples = MCSamples(str(root), settings={"ignore_rows": burn_in}, sampler=kind)
         infos = samples.paramNames.names
     sampled = max((i + 1 for i, info in enumerate(infos) if not info.isDerived), default=0)
     parts = read_chains(files, sampled, len(infos))
@@ -183,9 +199,13 @@ def load_run(path: PathLike, label: str | None = None, burn_in: float = BURN_IN)
             samples.cool()
     default = root.parent.parent.name if root.parts[-2:] == ("chains", "run") else root.name
     info = read_yaml(file) if (file := Path(f"{root}.updated.yaml")).is_file() else {}
-    target = ((info.get("sampler") or {}).get("mcmc") or {}).get("Rminus1_stop") or CONVERGED
+    # ImportanceSampler holds mcmc's options under that name.
+    target = (options.get("mcmc") or options).get("Rminus1_stop") or CONVERGED
     r_minus_1 = _r_minus_1(root, samples, len(parts)) if mcmc else None
     run = Run(label or default, samples, r_minus_1, float(target), remarks=tuple(remarks))
+    if kind == "uncorrelated":
+        rows = np.vstack(parts)
+        run = replace(run, quality=Quality.of(rows[:, 2 : 2 + sampled], rows[:, 0]))
     return _judged(run, info.get("likelihood") or {}, at_best)
 
 
@@ -214,6 +234,14 @@ def _judged(run: Run, likelihoods: dict[str, Any], best: dict[str, float]) -> Ru
         if run.converged:  # or else its best row may be far from the best fit
             verdict += misfits[-1].verdict()
     return replace(run, misfits=tuple(misfits), verdict=verdict)
+
+
+def _sampler_options(root: Path) -> dict[str, Any]:
+    """After cobaya's `post`, only its input file has them."""
+    for file in (Path(f"{root}.updated.yaml"), Path(f"{root}.input.yaml")):
+        if file.is_file() and (block := read_yaml(file).get("sampler")):
+            return next(iter(block.values())) or {}
+    return {}
 
 
 def _skipped(root: Path) -> bool:

@@ -111,7 +111,7 @@ class ShiftTable:
         for title, rows in self.grids()[0 if constraints else 1 :]:
             reporter.table(title, rows, self.notes())
         for run in self.runs:
-            verdict, short = run.verdict, f"{run.convergence()}. Run the chain for longer."
+            verdict, short = run.verdict, f"{run.convergence()}. {run.remedy()}"
             faults = [*verdict.failures, *verdict.doubts, *run.remarks]
             for sentence in faults if run.converged else [*faults, short]:
                 reporter.warn(f"{run.label}: {sentence}")

@@ -31,10 +31,7 @@ params:
   mnu: 0.06
 
 sampler:
-  mcmc:
-    covmat: auto  # the Fisher matrix of this posterior
-    Rminus1_stop: 0.01
-    learn_every: 500d
-    measure_speeds: false
+  cobaya_smica.ImportanceSampler:
+    effective_samples: 10000
 
 output: chains/bmodes

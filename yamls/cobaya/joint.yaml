@@ -64,12 +64,7 @@ params:
   sigma8: {latex: '\sigma_8'}
 
 sampler:
-  mcmc:
-    covmat: auto  # the Fisher matrix of this posterior
-    Rminus1_stop: 0.01
-    learn_every: 100d
-    # Refits are the slow part, so take more steps in the other parameters.
-    measure_speeds: false
-    oversample_power: 0.3
+  cobaya_smica.ImportanceSampler:
+    effective_samples: 2000
 
 output: chains/joint

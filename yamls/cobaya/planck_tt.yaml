@@ -51,12 +51,7 @@ params:
   sigma8: {latex: '\sigma_8'}
 
 sampler:
-  mcmc:
-    covmat: auto  # the Fisher matrix of this posterior
-    Rminus1_stop: 0.01
-    learn_every: 200d
-    # With the emulator, no parameter is much slower than another.
-    measure_speeds: false
-    oversample_power: 0
+  cobaya_smica.ImportanceSampler:
+    effective_samples: 10000
 
 output: chains/planck_tt

@@ -1,4 +1,4 @@
-# quickstart.yaml with CAMB itself. A chain takes hours; to check the set-up only:
+# quickstart.yaml with CAMB itself. It takes about 1,500 calls of CAMB; to check the set-up only:
 #   cobaya-run quickstart_camb.yaml --test
 
 likelihood:
@@ -53,8 +53,7 @@ params:
   sigma8: {latex: '\sigma_8'}
 
 sampler:
-  mcmc:
-    covmat: auto  # the Fisher matrix of this posterior
-    Rminus1_stop: 0.01
+  cobaya_smica.ImportanceSampler:
+    effective_samples: 1000
 
 output: chains/quickstart_camb
