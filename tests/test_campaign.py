@@ -79,6 +79,20 @@ def test_failures_are_counted_and_products_are_made(finished):
     }
 
 
+@pytest.mark.usefixtures("no_drawing")
+def test_bad_fits_are_counted_and_kept_only_if_accepted(tmp_path):
+    text = "seeds: 2\nskies: [set1]\nbins: {lmin: 100, lmax: 600, width: 50}\n"
+    text += "models: {right: , wrong: {components: [cmb]}}\n"
+    for accept in (False, True):
+        (tmp_path / "c.yaml").write_text(f"{text}accept_bad_fit: {accept}")
+        right, wrong = smica.run_campaign(tmp_path / "c.yaml", tmp_path, workers=1).fits
+        assert (right.bad_fits, wrong.bad_fits, len(wrong.failures)) == (0, 2, 2 * (not accept))
+        assert ("BAD FIT" in (tmp_path / "summary.md").read_text(encoding="utf-8")) == accept
+        marked = {row["case"] for row in rows(tmp_path / "fits.csv") if row.get("verdict")}
+        assert marked == ({"set1/wrong"} if accept else set())
+    assert len(rows(tmp_path / "old1/failures.csv")) == 2
+
+
 def test_a_killed_campaign_resumes_to_the_same_result(finished):
     folder, program = finished[0], Path(sys.executable).with_name("cobaya-smica")
     arguments = ["campaign", "c.yaml", "-o", "killed", "--workers", "1"]

@@ -10,7 +10,7 @@ from cobaya.log import LoggedError
 from cobaya.yaml import yaml_dump
 from hypothesis import given
 from hypothesis import strategies as st
-from skies import LIKELIHOOD, WIDE_BINS, cmb, planck_sky, quickstart, simulate
+from skies import LIKELIHOOD, ROOT, WIDE_BINS, cmb, planck_sky, quickstart, simulate
 
 import cobaya_smica as smica
 from cobaya_smica.analysis.stages import Analysis
@@ -204,3 +204,19 @@ def test_one_wrong_band_fails_the_cosmology():
         misfit, verdict = model.likelihood[LIKELIHOOD].judge(**model.provider.params)
         assert misfit.chi2 == pytest.approx(-2 * best.loglike)
         assert ("TT at l = 700 to 714" in " ".join(verdict.failures)) == bool(pull)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("beams: beam_likelihood_{channel1}hm1x{channel2}hm2.dat", "beams: none", "NOT PHYSICAL"),
+        ("{channel1}hm1x{channel2}hm2", "143hm1x143hm2", "NOT PHYSICAL"),
+        ("nside: 2048", "nside: 1024", "goes on to l = 6143"),
+    ],
+)
+@pytest.mark.usefixtures("no_drawing")
+def test_slips_with_plancks_tables(real_data, tmp_path, old, new, message):
+    text = (ROOT / "yamls/planck_pr3.yaml").read_text(encoding="utf-8").replace(old, new)
+    (tmp_path / "a.yaml").write_text(text, encoding="utf-8")
+    with pytest.raises(smica.SmicaError, match=message):
+        Analysis(tmp_path / "a.yaml", tmp_path, data_dir=real_data / "planck_pr3").run("fit")

@@ -128,6 +128,11 @@ def read_cl_tables(
                     unit=unit,
                     alone=len(fields) == 1,
                 )
+                if nside and (top := ell[values != 0].max(initial=0)) > 4 * nside:
+                    raise InputError(
+                        f"it goes on to l = {top:g}, which maps of `nside` {nside} do not hold. "
+                        "Give the `nside` of the maps that it is of."
+                    )
                 divisor = (divisors[kind] * pixels[x] * pixels[y])[:high]
                 spectrum = by_multipole(ell, values, low, high) / divisor
             if transfer is not None:

@@ -123,6 +123,8 @@ def _causes(fit: "Fit", worst: Stretch, pairs: list[PairMisfit]) -> Iterator[str
     channels = [set(data.channel[list(pair.rows)].tolist()) for pair in pairs]
     if data.spectra.splits > 1 and pairs and len(channels[0]) == 1 and pairs[0].mean > 0:
         yield "noise that is correlated between the splits of a channel"
+    if worst.first == 0 and not (data.spectra.masks or data.spectra.unequal_masks):
+        yield "channels that have one `fsky` but not one mask"
     if channels:
         counts = np.bincount([channel for own in channels for channel in own])
         yield f"a wrong beam, unit or calibration, most likely of {data.names[counts.argmax()]}"
