@@ -9,12 +9,14 @@ from cobaya import get_model, run
 from skies import LIKELIHOOD, quickstart
 
 import cobaya_smica as smica
+from cobaya_smica.fitting.refit import Refit
+from cobaya_smica.fitting.refit_polynomial import RefitPolynomial
 from cobaya_smica.inference import internals
 from cobaya_smica.inference.fisher import best_fit
 from cobaya_smica.sampling.batch import Batches
 from cobaya_smica.sampling.evaluation import Table, fast_parameters
 
-SAMPLER = "cobaya_smica.ImportanceSampler"
+SAMPLER, REFIT = "cobaya_smica.ImportanceSampler", "cobaya_smica.SmicaRefit"
 
 
 class Bump(smica.NuisanceTerm):
@@ -53,6 +55,24 @@ def test_a_batch_gives_cobayas_rows_whatever_the_users_functions():
     batches, fast, slow = both_paths(info)
     assert batches.usable and 0.1 < np.isfinite(slow[:, 0]).mean() < 0.9
     assert fast == pytest.approx(slow, rel=1e-5, abs=0.01)
+
+
+def test_refits_are_interpolated_only_where_that_is_accurate(monkeypatch):
+    info = quickstart("joint")
+    info["theory"][REFIT]["sample"] = ["cal_100", "dust_beta"]
+    batches, fast, slow = both_paths(info, 40, spread=2.5)
+    assert fast[:, 0] == pytest.approx(slow[:, 0], abs=0.01)
+    assert np.abs((fast - slow) / slow.std(axis=0)).max() < 0.01
+    theory = batches._model.theory[REFIT]
+    assert 15 < theory.interpolated < 40
+
+    def kinked(refit, given):
+        result = exact(refit, given)
+        return result._replace(chi2=result.chi2 + abs(given - refit.centre)[0] / refit.sigma[0])
+
+    exact = Refit.__call__
+    monkeypatch.setattr(Refit, "__call__", kinked)
+    assert RefitPolynomial(theory.refit).radius == 0
 
 
 def test_a_subclass_or_another_likelihood_takes_the_ordinary_path():

@@ -21,6 +21,8 @@ from cobaya_smica.data.beams import pixel_window
 from cobaya_smica.data.few_modes import HamimecheLewis
 from cobaya_smica.data.fiducial import fiducial
 from cobaya_smica.inference.fisher import best_fit
+from cobaya_smica.sampling.batch import Batches
+from cobaya_smica.sampling.evaluation import Table
 from cobaya_smica.simulation.emissions import coherent
 from cobaya_smica.simulation.instruments import INSTRUMENTS
 from cobaya_smica.simulation.matrices import draw_spectra
@@ -232,6 +234,15 @@ def test_a_refit_of_nothing_is_the_frozen_likelihood(joint, covariance):
     ]
     first, second = (np.diff([model.logpost(point) for point in points]) for model in models)
     assert second == pytest.approx(first, abs=0.05, rel=0.01)
+
+
+def test_a_batch_of_polarised_spectra_gives_cobayas_rows(joint):
+    options = {"nuisance": ["ps", "dust_EE"], "form": "hamimeche_lewis", "y_pol": True}
+    model = get_model(quickstart(bandpowers=joint.bandpowers, covariance="diagonal", **options))
+    peak, table = best_fit(model), Table(model)
+    points = np.random.default_rng(0).multivariate_normal(peak.point, peak.covariance, 20)
+    assert (batches := Batches(table)).usable
+    assert batches.rows(points) == pytest.approx(table.rows(points), rel=1e-5, abs=0.01)
 
 
 def test_r_from_litebird():

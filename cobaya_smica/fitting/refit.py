@@ -65,14 +65,15 @@ class Refit:
         self.criterion = Gaussian(fit.problem.data, fit.total, fit.mask_exponent or 0.0)
         # How the other parameters follow the sampled ones, to first order
         given, covariance = self.sampled[fit.free], fit.covariance.values
-        self.sigma = np.sqrt(np.diag(covariance))[given]
-        correlation = covariance[given][:, given] / np.outer(self.sigma, self.sigma)
+        self.covariance = covariance[given][:, given]
+        self.sigma = np.sqrt(np.diag(self.covariance))
+        correlation = self.covariance / np.outer(self.sigma, self.sigma)
         self._slope = np.zeros((fit.free.size, given.sum()))
         self._slope[fit.free] = (
             covariance[:, given] / self.sigma @ np.linalg.inv(correlation) / self.sigma
         )
         self.conditional_sigma = self.sigma / np.sqrt(np.diag(np.linalg.inv(correlation)))
-        self._centre = fit.point.values[self.sampled]
+        self.centre = fit.point.values[self.sampled]
 
     def _matches(self, pattern: str) -> np.ndarray:
         table = self.fit.problem.values
@@ -94,7 +95,7 @@ class Refit:
     def __call__(self, given: np.ndarray) -> Refitted:
         problem, fit, cmb = self.problem, self.fit, self.problem.cmb_powers
         values = np.maximum(
-            fit.point.values + self._slope @ (given - self._centre), problem.values.lower
+            fit.point.values + self._slope @ (given - self.centre), problem.values.lower
         )
         values[self.sampled] = given
         start = Point(values, fit.point.powers)
@@ -151,7 +152,7 @@ class Refit:
             table.mean[self.sampled][stated],
             10 / precision[stated] ** 0.5,
         )
-        while np.any(tight := np.abs(self._centre - centre) + 8 * self.sigma > width):
+        while np.any(tight := np.abs(self.centre - centre) + 8 * self.sigma > width):
             width[tight] *= 10
         unit = 10 ** np.floor(np.log10(width))
         low, high = (

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from cobaya.log import LoggedError
 
 from ..data.errors import InputError, SmicaError, suggest
+from ..data.files import PathLike, fingerprint, locate
 from .internals import provider_of
 
 REFIT_PRODUCT = "bandpowers_from_a_file_or_SmicaRefit"
@@ -45,6 +46,18 @@ def check_unchanged(recorded: str | None, current: str, what: str) -> None:
             "cannot go on. Restore them, or start a new chain from your own yaml, without the "
             "`fingerprint` that cobaya recorded."
         )
+
+
+def loaded(kind: Any, source: Any) -> Any:
+    """`BandPowers` or `Spectra`, given as such or as a path. cobaya asks several times."""
+    if isinstance(source, kind):
+        return source
+    return _read(kind, source, fingerprint(locate(source, kind.__name__.lower())))
+
+
+@lru_cache(maxsize=2)
+def _read(kind: Any, path: PathLike, contents: str) -> Any:
+    return kind.load(path)
 
 
 def supplier(provider: Any, product: str) -> Callable[[], Any]:

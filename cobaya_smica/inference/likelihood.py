@@ -1,9 +1,7 @@
 """The likelihood of SMICA band powers."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,17 +9,22 @@ from cobaya.likelihood import Likelihood
 from cobaya.log import LoggedError
 
 from .. import __version__
-from ..data.bandpowers import BandPowers, Cut, check_covariance
-from ..data.errors import InputError, blame
-from ..data.files import fingerprint, locate
-from ..data.source_code import code_fingerprint, package_fingerprint
-from ..data.template import read_template, template_file
+from ..data.bandpowers import BandPowers, Cut
+from ..data.errors import InputError
 from ..data.theory_misfit import TheoryMisfit
-from ..data.verdict import BadFitError, Verdict
-from .adapter import REFIT_PRODUCT, check_options, check_unchanged, logged, names_in, supplier
+from ..data.verdict import Verdict
+from .adapter import REFIT_PRODUCT, check_options, check_unchanged, logged, supplier
 from .comparison import Comparison
 from .fisher import offer_fisher_proposal
 from .internals import may_change_at_resume, provider_of, record_option
+from .likelihood_options import (
+    check_spectrum,
+    check_verdict,
+    checked,
+    chosen_bands,
+    selection,
+    term_names,
+)
 from .nuisance import NuisanceTerm, ResidualTemplate, Scaled, built_in, default_params
 from .priors import check_single_priors
 
@@ -37,71 +40,6 @@ _GAINS = {
     }
     for name, width in (("y_cal", 0.0025), ("y_pol", 0.05))
 }
-
-
-def _terms(nuisance: Any) -> list[str]:
-    return names_in(nuisance, "nuisance")
-
-
-def _selection(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments of `BandPowers.cut`."""
-    for key in ("lmin", "lmax"):
-        limits = cut.values() if isinstance(cut := options[key], Mapping) else [cut]
-        if not all(isinstance(limit, int | float | None) for limit in limits):
-            raise InputError(f"`{key}` must be a number, or one for each spectrum, not '{cut}'.")
-    fields = [name.upper() for name in names_in(options["fields"], "fields")]
-    return {"lmin": options["lmin"], "lmax": options["lmax"], "fields": fields}
-
-
-@lru_cache(maxsize=2)
-def _read(source: str, contents: str) -> BandPowers:
-    """cobaya asks for a file several times. The fingerprint of its `contents` shows any change."""
-    return BandPowers.load(source)
-
-
-def _load(options: Mapping[str, Any]) -> BandPowers | None:
-    """The band powers within the cuts, unless a refit is to give them."""
-    selection = _selection(options)
-    if (source := options["bandpowers"]) is None:
-        return None
-    with blame(source):
-        bandpowers = source
-        if not isinstance(source, BandPowers):
-            bandpowers = _read(os.fspath(source), fingerprint(locate(source, "bandpowers")))
-        return bandpowers.cut(**selection)
-
-
-def _checked(kind: type, options: Mapping[str, Any], bandpowers: BandPowers | None) -> str:
-    """Refuse faulty options, and give a fingerprint of the files and the code."""
-    check_covariance(options["covariance"])
-    terms = {name: term for name in _terms(options["nuisance"]) if (term := built_in(name))}
-    if sum(kind is ResidualTemplate for kind, _ in terms.values()) != (
-        options["template"] is not None
-    ):
-        raise InputError("the `template` option and one `template` in `nuisance` go together.")
-    parts: list[Any] = [package_fingerprint(), code_fingerprint([kind])]
-    if bandpowers is not None:
-        with blame(options["bandpowers"]):
-            bandpowers.whitener(options["covariance"])
-            Comparison(bandpowers, options["form"])
-            _check_verdict(bandpowers, options)
-        for name, (_, spectrum) in terms.items():
-            _check_spectrum(name, spectrum, bandpowers)
-        parts.append(bandpowers.fingerprint())
-    if (template := options["template"]) is not None:
-        if bandpowers is not None:
-            spectrum = next(name for term, name in terms.values() if term is ResidualTemplate)
-            parts.append(read_template(template, bandpowers.ell, bandpowers.reach, spectrum))
-        else:
-            parts += [template_file(template), template if isinstance(template, Mapping) else None]
-    return fingerprint(*parts)
-
-
-def _check_verdict(bandpowers: BandPowers, options: Mapping[str, Any]) -> None:
-    try:
-        bandpowers.verdict.require(options["accept_bad_fit"])
-    except BadFitError as error:
-        raise InputError(f"the fit that made these band powers failed. {error}") from None
 
 
 def _from_zero(theory: Mapping[str, np.ndarray], name: str, reach: int) -> np.ndarray:
@@ -121,14 +59,6 @@ def _up_to(dl: np.ndarray, reach: int, what: str) -> np.ndarray:
     if len(dl) < reach:
         raise InputError(f"{what} has {len(dl)} entries. Give it from l = 0 to {reach - 1}.")
     return dl[:reach]
-
-
-def _check_spectrum(term: str, spectrum: str, bandpowers: BandPowers) -> None:
-    if spectrum not in bandpowers.fields:
-        raise InputError(
-            f"the term `{term}` adds to {spectrum}, but the band powers have only "
-            f"{', '.join(bandpowers.fields)}. Change `nuisance`, which may be []."
-        )
 
 
 # The fingerprint stands for the files, so they may move.
@@ -158,7 +88,7 @@ class SmicaLikelihood(Likelihood):
     def get_modified_defaults(cls, defaults: dict, input_options: Mapping = {}) -> dict:
         # This runs before cobaya touches the output, so bad input costs no chain.
         check_options(input_options, defaults)
-        data = _load({**defaults, **input_options})
+        data = chosen_bands({**defaults, **input_options})
         if data is None:
             defaults = defaults | {"covariance": "full"}
         else:
@@ -168,19 +98,19 @@ class SmicaLikelihood(Likelihood):
             defaults = defaults | {"covariance": data.default_covariance, "nuisance": kept}
         options = {**defaults, **input_options}
         params = {name: info for name, info in _GAINS.items() if options[name]}
-        for term in filter(None, map(built_in, _terms(options["nuisance"]))):
+        for term in filter(None, map(built_in, term_names(options["nuisance"]))):
             params |= default_params(*term)
         prefix = options["prefix"] or ""
         params = {prefix + name: dict(info) for name, info in params.items()}
         for info in params.values() if prefix else ():
             info["latex"] = rf"{{{info['latex']}}}^\mathrm{{{prefix.replace('_', '')}}}"
-        return defaults | {"params": params, "fingerprint": _checked(cls, options, data)}
+        return defaults | {"params": params, "fingerprint": checked(cls, options, data)}
 
     def initialize(self) -> None:
         with logged(self):
-            data = _load(vars(self))
+            data = chosen_bands(vars(self))
             source = f"{self.bandpowers or 'the data'} or the template"
-            check_unchanged(self.fingerprint, _checked(type(self), vars(self), data), source)
+            check_unchanged(self.fingerprint, checked(type(self), vars(self), data), source)
         self.prefix = self.prefix or ""
         self.refitted = data is None
         self._reach: dict[str, int] = {}
@@ -190,7 +120,7 @@ class SmicaLikelihood(Likelihood):
             self._whitener = data.whitener(self.covariance)
         self._products = [
             f"{self.get_name()}.{name}" if built_in(name) else name
-            for name in _terms(self.nuisance)
+            for name in term_names(self.nuisance)
         ]
         if not self._products and self.covariance == "diagonal":
             self.mpi_warning(
@@ -207,7 +137,7 @@ class SmicaLikelihood(Likelihood):
 
     def get_helper_theories(self) -> dict[str, NuisanceTerm]:
         helpers = {}
-        for name, product in zip(_terms(self.nuisance), self._products, strict=True):
+        for name, product in zip(term_names(self.nuisance), self._products, strict=True):
             if term := built_in(name):
                 kind, spectrum = term
                 info: dict[str, Any] = {"prefix": self.prefix, "params": {}}
@@ -227,7 +157,7 @@ class SmicaLikelihood(Likelihood):
         needs |= dict.fromkeys(self._products, request)
         if self.refitted:
             with logged(self):
-                options = {"cut": _selection(vars(self)), "covariance": self.covariance}
+                options = {"cut": selection(vars(self)), "covariance": self.covariance}
             needs[REFIT_PRODUCT] = options | {"for": self.get_name()}
         return needs
 
@@ -236,8 +166,8 @@ class SmicaLikelihood(Likelihood):
         if not self._reach:
             refit = provider_of(provider, REFIT_PRODUCT)
             with logged(self):
-                _check_verdict(refit.bandpowers, vars(self))
-                self._adopt(refit.bandpowers.cut(**_selection(vars(self))))
+                check_verdict(refit.bandpowers, vars(self))
+                self._adopt(refit.bandpowers.cut(**selection(vars(self))))
             provider.model.add_requirements({})  # asks every component again, and returns here
             self._note_shared_directions(refit, provider.model)
             return
@@ -246,7 +176,7 @@ class SmicaLikelihood(Likelihood):
         for product in self._products:
             spectrum = getattr(provider_of(provider, product), "spectrum", "TT")
             with logged(self):
-                _check_spectrum(product.rpartition(".")[2], spectrum, self.data)
+                check_spectrum(product.rpartition(".")[2], spectrum, self.data)
             self._terms.append((spectrum, supplier(provider, product)))
         if self.refitted:
             self._bands = supplier(provider, REFIT_PRODUCT)

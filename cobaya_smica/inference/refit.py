@@ -16,10 +16,11 @@ from ..data.spectra import Spectra
 from ..fitting.model import Model
 from ..fitting.procedure import fit_problem, prepare
 from ..fitting.refit import Refit, Refitted
+from ..fitting.refit_polynomial import RefitPolynomial
 from ..fitting.shaped import FreeMatrix
 from ..modelfile import load_fit, read_model
 from ..modelfile.dependencies import model_fingerprint
-from .adapter import REFIT_PRODUCT, check_options, check_unchanged, logged, names_in
+from .adapter import REFIT_PRODUCT, check_options, check_unchanged, loaded, logged, names_in
 from .internals import may_change_at_resume
 
 MISMATCH = "smica_mismatch"
@@ -48,6 +49,18 @@ class Bands(NamedTuple):
         return np.concatenate([scaled - self.shared @ amplitudes, amplitudes])
 
 
+class BatchBands:
+    """The `Bands` of each point of a batch, whose axis is the last."""
+
+    def __init__(self, each: list[Bands]) -> None:
+        self._each = each
+        self.chi2 = np.array([bands.chi2 for bands in each])
+        self.dl = np.transpose([bands.dl for bands in each])
+
+    def whitened(self, residual: np.ndarray) -> np.ndarray:
+        return np.transpose(list(map(Bands.whitened, self._each, residual.T)))
+
+
 def _prepare(options: Mapping[str, Any]) -> tuple[Refit, str]:
     """The stand-alone fit, ready for refits, and a fingerprint of its inputs."""
     source, block = options["spectra"], options["model"]
@@ -55,7 +68,7 @@ def _prepare(options: Mapping[str, Any]) -> tuple[Refit, str]:
     if source is None and saved is None:
         raise InputError("give `spectra`: the spectra.fits of a run, or example:planck_sim.")
     spectra = saved.spectra if saved and source is None else source
-    spectra = spectra if isinstance(spectra, Spectra) else Spectra.load(spectra)
+    spectra = loaded(Spectra, spectra)
     model = saved.model if saved else block if isinstance(block, Model) else read_model(block)
     model = replace(model, criterion="gaussian")
     digest = fingerprint(spectra.fingerprint(), model_fingerprint(model))
@@ -113,7 +126,7 @@ class SmicaRefit(Theory):
         check_options(input_options, defaults)
         refit, digest = _prepare({**defaults, **input_options})
         params: dict[str, Any] = {} if refit.names else {_PLACEHOLDER: 0}
-        centres = refit.fit.point.values[refit.sampled]
+        centres = refit.centre
         rows = zip(refit.names, refit.ranges(), centres, refit.conditional_sigma, strict=True)
         for name, limits, centre, sigma in rows:
             # Rounding keeps a resumed chain's options the same on another machine.
@@ -131,7 +144,8 @@ class SmicaRefit(Theory):
         return defaults | {"params": params, "fingerprint": digest}
 
     def initialize(self) -> None:
-        self.refits = self.failures = 0
+        self.refits = self.failures = self.interpolated = 0
+        self._polynomial: RefitPolynomial | None = None
         self._threads = ThreadpoolController().select(user_api="blas")
         self._request: dict[str, Any] | None = None
         with logged(self):
@@ -188,19 +202,35 @@ class SmicaRefit(Theory):
         except FitError as error:
             self._count_failure(error, values)
             return False
+        # Always with the derived parameters, so that asking for them does not repeat the refit.
+        state[REFIT_PRODUCT], state["derived"] = self._products(result, given)
+        return True
+
+    def calculate_batch(self, state: dict, **values: Any) -> np.ndarray:
+        """`calculate` for many points. It serves those where a polynomial proves accurate."""
+        points = np.empty((state["served"].size, len(self.refit.names)))
+        for column, name in zip(points.T, self.refit.names, strict=True):
+            column[:] = values[name]
+        with self._threads.limit(limits=1):
+            self._polynomial = self._polynomial or RefitPolynomial(self.refit)
+            results, served = self._polynomial(points)
+            bands, derived = zip(*map(self._products, results, points), strict=True)
+        self.interpolated += int(served.sum())
+        state[REFIT_PRODUCT] = BatchBands(list(bands))
+        state["derived"] = {name: np.array([d[name] for d in derived]) for name in derived[0]}
+        return served
+
+    def _products(self, result: Refitted, given: np.ndarray) -> tuple[Bands, dict[str, float]]:
+        """The band powers that the likelihood asked for, and the derived parameters."""
         assert self._request
         variance, cross = result.variance[self._keep], result.cross
         whitener = self._kept.bin_whitener(variance, None if cross is None else cross[self._keep])
         shared = whitener(result.shared[self._keep])
         shared = shared if self._request["covariance"] == "full" else shared[:, :0]
         gain = np.linalg.inv(np.eye(shared.shape[1]) + shared.T @ shared) @ shared.T
-        state[REFIT_PRODUCT] = Bands(
-            result.chi2, result.dl[self._keep], variance, whitener, shared, gain
-        )
-        # Always, so that asking for them later does not repeat the refit.
+        bands = Bands(result.chi2, result.dl[self._keep], variance, whitener, shared, gain)
         derived = {MISMATCH: result.chi2 / 2, **self._draw_levels(result, given)}
-        state["derived"] = {name: derived[name] for name in self.output_params}
-        return True
+        return bands, {name: derived[name] for name in self.output_params}
 
     def _draw_levels(self, result: Refitted, given: np.ndarray) -> dict[str, float]:
         """The levels at one draw of the refitted parameters, whose best values scatter too little.
@@ -228,14 +258,17 @@ class SmicaRefit(Theory):
         if self.failures <= 3:
             self.log.warning("At %s, %s, so the point has no likelihood.", values, error)
         with logged(self):
-            if self.failures >= 10 and self.failures > self.max_failures * self.refits:
+            if self.failures >= 10 and self.failures > self.max_failures * (
+                self.refits + self.interpolated
+            ):
                 raise FitError(
                     f"{self.usage()} The last time, {error}. The posterior would be cut. Give "
                     "faint foregrounds a physical law (a `source`), or narrow the priors."
                 )
 
     def usage(self) -> str:
-        return f"{self.failures} of {self.refits} refits failed."
+        more = f", and {self.interpolated} more were interpolated" if self.interpolated else ""
+        return f"{self.failures} of {self.refits} refits failed{more}."
 
     def close(self, *args: Any) -> None:
         (self.log.warning if self.failures else self.log.info)("%s", self.usage())

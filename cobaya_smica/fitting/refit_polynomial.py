@@ -1,0 +1,90 @@
+"""Refits of many points at once, from a polynomial through exact ones."""
+
+from contextlib import suppress
+from itertools import combinations_with_replacement
+from math import comb
+
+import numpy as np
+
+from ..data.errors import FitError
+from .refit import Refit, Refitted
+
+TOLERANCE = 0.02  # in chi²
+_WIDTH = 1.7  # of the exact refits' scatter, in the stand-alone fit's errors
+_MOST_TERMS = 130
+
+
+class RefitPolynomial:
+    """A polynomial in the sampled parameters for each number in a `Refitted`.
+
+    It holds within `radius` of the stand-alone fit, in that fit's errors. Every exact refit that
+    near is predicted to `TOLERANCE` by the polynomial through the others.
+    """
+
+    def __init__(self, refit: Refit) -> None:
+        size, self._centre = len(refit.names), refit.centre
+        self._root, self._exact = np.linalg.cholesky(refit.covariance), refit(refit.centre)
+        degree = max((n for n in (3, 4) if comb(size + n, n) <= _MOST_TERMS), default=2)
+        self._powers = np.array([*combinations_with_replacement(range(size + 1), degree)])
+        self._coefficients = np.zeros((len(self._powers), _flat(self._exact).size))
+        self.radius = 0.0
+        if size:
+            self._train(refit)
+
+    def _train(self, refit: Refit) -> None:
+        noise = np.random.default_rng(0).standard_normal(
+            (2 * len(self._powers) + 30, refit.centre.size)
+        )
+        lower = refit.fit.problem.values.lower[refit.sampled]
+        points = np.maximum(self._centre + _WIDTH * noise @ self._root.T, lower)
+        design, radii = self._design(points)
+        changes = np.full((len(points), self._coefficients.shape[1]), np.nan)
+        for change, point in zip(changes, points, strict=True):
+            with suppress(FitError):
+                change[:] = _flat(refit(point)) - _flat(self._exact)
+        if (good := np.isfinite(changes[:, 0])).sum() < 1.5 * len(self._powers):
+            return
+        inverse = np.linalg.pinv(design[good])
+        self._coefficients = inverse @ changes[good]
+        leverage = np.einsum("pt,tp->p", design[good], inverse)
+        missed = (design[good] @ self._coefficients - changes[good]) / (1 - leverage)[:, None]
+        good[good] = [self._error(self._shaped(row)) < TOLERANCE for row in missed]
+        # The outermost refits are too sparse to vouch for the space between them.
+        limit = min(np.quantile(radii, 0.9), radii[~good].min(initial=np.inf))
+        self.radius = radii[radii < limit].max() if (radii < limit).mean() > 0.1 else 0.0
+
+    def _error(self, change: Refitted) -> float:
+        """About the most that such a change in a refit would move the chi² of a good theory."""
+        variance = self._exact.variance
+        parts = [3 * change.dl / variance**0.5, 3 * change.shared.T / variance**0.5]
+        parts.append(3 * change.variance / variance)
+        return abs(change.chi2) + sum(float(np.linalg.norm(part)) for part in parts)
+
+    def _design(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """``[point, term]``, and each point's distance from the centre."""
+        white = np.linalg.solve(self._root, (points - self._centre).T).T
+        extended = np.column_stack([np.ones(len(points)), white / _WIDTH])
+        return extended[:, self._powers].prod(axis=2), np.linalg.norm(white, axis=1)
+
+    def _shaped(self, flat: np.ndarray) -> Refitted:
+        fields, start = [], 1
+        for like in self._exact[1:]:
+            stop = start + (0 if like is None else like.size)
+            fields.append(None if like is None else flat[start:stop].reshape(like.shape))
+            start = stop
+        return Refitted(float(flat[0]), *fields)  # type: ignore[arg-type]
+
+    def __call__(self, points: np.ndarray) -> tuple[list[Refitted], np.ndarray]:
+        """The refits at ``points[point, parameter]``, and which of them are within the `radius`.
+
+        The others are the stand-alone fit's.
+        """
+        design, radii = self._design(points)
+        inside = radii <= self.radius
+        rows = (design * inside[:, None]) @ self._coefficients
+        rows += _flat(self._exact)
+        return [self._shaped(row) for row in rows], inside
+
+
+def _flat(result: Refitted) -> np.ndarray:
+    return np.concatenate([np.ravel(field) for field in result if field is not None])

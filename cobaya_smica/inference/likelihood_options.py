@@ -1,0 +1,78 @@
+"""The options of SmicaLikelihood: reading them, checking them, and their fingerprint."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..data.bandpowers import BandPowers, check_covariance
+from ..data.errors import InputError, blame
+from ..data.files import fingerprint
+from ..data.source_code import code_fingerprint, package_fingerprint
+from ..data.template import read_template, template_file
+from ..data.verdict import BadFitError
+from .adapter import loaded, names_in
+from .comparison import Comparison
+from .nuisance import ResidualTemplate, built_in
+
+
+def term_names(nuisance: Any) -> list[str]:
+    return names_in(nuisance, "nuisance")
+
+
+def selection(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of `BandPowers.cut`."""
+    for key in ("lmin", "lmax"):
+        limits = cut.values() if isinstance(cut := options[key], Mapping) else [cut]
+        if not all(isinstance(limit, int | float | None) for limit in limits):
+            raise InputError(f"`{key}` must be a number, or one for each spectrum, not '{cut}'.")
+    fields = [name.upper() for name in names_in(options["fields"], "fields")]
+    return {"lmin": options["lmin"], "lmax": options["lmax"], "fields": fields}
+
+
+def chosen_bands(options: Mapping[str, Any]) -> BandPowers | None:
+    """The band powers within the cuts, unless a refit is to give them."""
+    cuts = selection(options)
+    if (source := options["bandpowers"]) is None:
+        return None
+    with blame(source):
+        return loaded(BandPowers, source).cut(**cuts)
+
+
+def checked(kind: type, options: Mapping[str, Any], bandpowers: BandPowers | None) -> str:
+    """Refuse faulty options, and give a fingerprint of the files and the code."""
+    check_covariance(options["covariance"])
+    terms = {name: term for name in term_names(options["nuisance"]) if (term := built_in(name))}
+    if sum(kind is ResidualTemplate for kind, _ in terms.values()) != (
+        options["template"] is not None
+    ):
+        raise InputError("the `template` option and one `template` in `nuisance` go together.")
+    parts: list[Any] = [package_fingerprint(), code_fingerprint([kind])]
+    if bandpowers is not None:
+        with blame(options["bandpowers"]):
+            bandpowers.whitener(options["covariance"])
+            Comparison(bandpowers, options["form"])
+            check_verdict(bandpowers, options)
+        for name, (_, spectrum) in terms.items():
+            check_spectrum(name, spectrum, bandpowers)
+        parts.append(bandpowers.fingerprint())
+    if (template := options["template"]) is not None:
+        if bandpowers is not None:
+            spectrum = next(name for term, name in terms.values() if term is ResidualTemplate)
+            parts.append(read_template(template, bandpowers.ell, bandpowers.reach, spectrum))
+        else:
+            parts += [template_file(template), template if isinstance(template, Mapping) else None]
+    return fingerprint(*parts)
+
+
+def check_verdict(bandpowers: BandPowers, options: Mapping[str, Any]) -> None:
+    try:
+        bandpowers.verdict.require(options["accept_bad_fit"])
+    except BadFitError as error:
+        raise InputError(f"the fit that made these band powers failed. {error}") from None
+
+
+def check_spectrum(term: str, spectrum: str, bandpowers: BandPowers) -> None:
+    if spectrum not in bandpowers.fields:
+        raise InputError(
+            f"the term `{term}` adds to {spectrum}, but the band powers have only "
+            f"{', '.join(bandpowers.fields)}. Change `nuisance`, which may be []."
+        )
