@@ -1,4 +1,4 @@
-"""The emulator against CAMB, a sampler step against a trivial one, and a refit against a fit.
+"""The emulator against CAMB, an mcmc step against a trivial one, and a refit against a fit.
 
 python benchmarks/sampling_speed.py
 """
@@ -20,6 +20,7 @@ rng = np.random.default_rng(0)
 def load(name, **options):
     info = yaml_load_file(str(YAMLS / "cobaya" / f"{name}.yaml"))
     info["likelihood"][LIKELIHOOD] |= options
+    info["sampler"] = yaml_load_file(str(YAMLS / "cobaya/quickstart_mcmc.yaml"))["sampler"]
     info["sampler"]["mcmc"]["seed"] = 1
     return info | {"output": None, "debug": 40}
 
@@ -97,16 +98,12 @@ def refits():
     refit = get_model(load("joint")).theory[REFIT]
     spectra, model = refit.refit.fit.spectra, refit.refit.fit.model
     cold = best_time(lambda: smica.fit(spectra, model))[0]
-    centre = refit.refit.fit.point.values[refit.refit.sampled]
+    centre = refit.refit.centre
     points = rng.normal(centre, 2 * refit.refit.conditional_sigma, (500, centre.size))
     step = each(
         lambda x: refit.calculate({}, **dict(zip(refit.refit.names, x, strict=True))), points
     )[0]
     print(f"refit step: {1e3 * step:.2f} ms, cold fit {1e3 * cold:.0f} ms: 1/{cold / step:.0f}")
-    frozen, joint = (chain(load(name))[0] for name in ("quickstart", "joint"))
-    print(
-        f"chains to R-1 < 0.01: joint {joint:.0f} s, frozen {frozen:.0f} s: {joint / frozen:.1f} times"
-    )
 
 
 if __name__ == "__main__":
