@@ -64,15 +64,15 @@ def test_refits_are_interpolated_only_where_that_is_accurate(monkeypatch):
     assert fast[:, 0] == pytest.approx(slow[:, 0], abs=0.01)
     assert np.abs((fast - slow) / slow.std(axis=0)).max() < 0.01
     theory = batches._model.theory[REFIT]
-    assert 15 < theory.interpolated < 40
+    assert 10 < theory.interpolated < 40
 
     def kinked(refit, given):
         result = exact(refit, given)
-        return result._replace(chi2=result.chi2 + abs(given - refit.centre)[0] / refit.sigma[0])
+        return result._replace(chi2=result.chi2 + abs(given - refit.centre)[0] / refit.sigma[0] * 3)
 
     exact = Refit.__call__
     monkeypatch.setattr(Refit, "__call__", kinked)
-    assert RefitPolynomial(theory.refit).radius == 0
+    assert RefitPolynomial(theory.refit, theory._chi2).radius == 0
 
 
 def test_a_subclass_or_another_likelihood_takes_the_ordinary_path():

@@ -203,7 +203,7 @@ class SmicaRefit(Theory):
             self._count_failure(error, values)
             return False
         # Always with the derived parameters, so that asking for them does not repeat the refit.
-        state[REFIT_PRODUCT], state["derived"] = self._products(result, given)
+        state[REFIT_PRODUCT], state["derived"] = self._bands(result), self._derived(result, given)
         return True
 
     def calculate_batch(self, state: dict, **values: Any) -> np.ndarray:
@@ -212,25 +212,32 @@ class SmicaRefit(Theory):
         for column, name in zip(points.T, self.refit.names, strict=True):
             column[:] = values[name]
         with self._threads.limit(limits=1):
-            self._polynomial = self._polynomial or RefitPolynomial(self.refit)
+            self._polynomial = self._polynomial or RefitPolynomial(self.refit, self._chi2)
             results, served = self._polynomial(points)
-            bands, derived = zip(*map(self._products, results, points), strict=True)
+            state[REFIT_PRODUCT] = BatchBands(list(map(self._bands, results)))
+            derived = list(map(self._derived, results, points))
         self.interpolated += int(served.sum())
-        state[REFIT_PRODUCT] = BatchBands(list(bands))
         state["derived"] = {name: np.array([d[name] for d in derived]) for name in derived[0]}
         return served
 
-    def _products(self, result: Refitted, given: np.ndarray) -> tuple[Bands, dict[str, float]]:
-        """The band powers that the likelihood asked for, and the derived parameters."""
+    def _chi2(self, result: Refitted, predicted: np.ndarray) -> np.ndarray:
+        bands = self._bands(result)
+        residual = bands.whitened(bands.dl[:, None] - predicted[self._keep])
+        return bands.chi2 + np.sum(residual**2, axis=0)
+
+    def _bands(self, result: Refitted) -> Bands:
+        """Those that the likelihood asked for."""
         assert self._request
         variance, cross = result.variance[self._keep], result.cross
         whitener = self._kept.bin_whitener(variance, None if cross is None else cross[self._keep])
         shared = whitener(result.shared[self._keep])
         shared = shared if self._request["covariance"] == "full" else shared[:, :0]
         gain = np.linalg.inv(np.eye(shared.shape[1]) + shared.T @ shared) @ shared.T
-        bands = Bands(result.chi2, result.dl[self._keep], variance, whitener, shared, gain)
+        return Bands(result.chi2, result.dl[self._keep], variance, whitener, shared, gain)
+
+    def _derived(self, result: Refitted, given: np.ndarray) -> dict[str, float]:
         derived = {MISMATCH: result.chi2 / 2, **self._draw_levels(result, given)}
-        return bands, {name: derived[name] for name in self.output_params}
+        return {name: derived[name] for name in self.output_params}
 
     def _draw_levels(self, result: Refitted, given: np.ndarray) -> dict[str, float]:
         """The levels at one draw of the refitted parameters, whose best values scatter too little.
