@@ -14,6 +14,7 @@ from cobaya_smica.cosmology.references import REFERENCES, Reference
 from cobaya_smica.report.chains import load_run
 from cobaya_smica.report.shifts import ShiftTable
 from cobaya_smica.report.summary import find_reference
+from cobaya_smica.report.triangle_plots import _kernel_width
 
 LABEL = "=a_b 5% & $x"
 
@@ -71,6 +72,25 @@ def test_the_command_keeps_labels_as_text(tmp_path):
     assert (rows[1]["run"], rows[1]["parameter"]) == ("'" + LABEL, "ns")
     assert float(rows[1]["shift"]) == pytest.approx(2, abs=0.03)
     assert r"=a\_b 5\% \& \$x" in (tmp_path / "out/shifts.tex").read_text()
+
+
+def test_only_a_gaussian_pair_skips_the_search_for_a_kernel():
+    x, y = np.random.default_rng(0).normal(size=(2, 5000))
+    columns = {"x": x, "tilted": y + x, "curved": y / 5 + x**2 / 10, "split": y + 2 * np.sign(x)}
+    columns["cut"] = np.abs(y + 1.8)
+    samples = MCSamples(
+        samples=np.transpose(list(columns.values())), names=list(columns), ranges={"cut": [0, None]}
+    )
+    for name in columns:
+        samples.get1DDensity(name)
+    first, *others = samples.getParamNames().names
+    widths = [_kernel_width(samples, [first, other]) for other in others]
+    assert widths[1:] == [-1, -1, -1]
+    ours, searched = (
+        samples.get2DDensityGridData("x", "tilted", smooth_scale_2D=width)
+        for width in (widths[0], -1)
+    )
+    assert np.abs(ours.P - searched.P).max() < 0.03
 
 
 def test_bad_chains(tmp_path):

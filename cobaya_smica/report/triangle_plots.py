@@ -105,8 +105,13 @@ def _contours(axes: Axes, runs: Sequence[Run], x: _Axis, y: _Axis, corner: tuple
     """The first run's are filled."""
     for index in sorted(x.curves.keys() & y.curves.keys()):
         run, shade = runs[index], np.array(to_rgb(colour(index)))
-        pair = (run.columns[axis.name].name for axis in (x, y))
-        density = run.samples.get2DDensityGridData(*pair, num_plot_contours=2, fine_bins_2D=96)
+        pair = [run.columns[axis.name] for axis in (x, y)]
+        density = run.samples.get2DDensityGridData(
+            *(info.name for info in pair),
+            num_plot_contours=2,
+            fine_bins_2D=96,
+            smooth_scale_2D=_kernel_width(run.samples, pair),
+        )
         grid = corner[0] + x.share(density.x), corner[1] + y.share(density.y), density.P
         inner, outer = density.contours
         if index == 0:
@@ -115,6 +120,26 @@ def _contours(axes: Axes, runs: Sequence[Run], x: _Axis, y: _Axis, corner: tuple
         levels, width = ([outer, inner], 1.1) if index else ([outer], 0.7)
         lines = axes.contour(*grid, levels, colors=[shade], linewidths=width)
         _clip(axes, lines, corner)
+
+
+def _kernel_width(samples: Any, pair: list[Any]) -> float:
+    """In σ, the best width for a pair that is nearly Gaussian, by its third and fourth moments.
+
+    For any other it is -1, for which getdist searches, and that takes most of a panel's time.
+    """
+    values, weights = (
+        np.array([samples[info.name] for info in pair]),
+        samples.weights / samples.norm,
+    )
+    values -= values @ weights[:, None]
+    white = np.linalg.solve(np.linalg.cholesky(values * weights @ values.T), values)
+    products, unit = (white[:, None] * white).reshape(4, -1), np.eye(2)
+    normal = sum(np.einsum(f"{pairs}->ijkl", unit, unit) for pairs in ("ij,kl", "ik,jl", "il,jk"))
+    skewness = np.sum((products * weights @ white.T) ** 2)
+    kurtosis = np.sum((products * weights @ products.T - np.reshape(normal, (4, 4))) ** 2)
+    if skewness > 0.15 or kurtosis > 0.4 or any(info.has_limits for info in pair):
+        return -1.0
+    return 1.1 * min(info.N_eff_kde for info in pair) ** -0.1
 
 
 def _frames(axes: Axes, parameters: Sequence[_Axis], gap: float) -> None:
