@@ -19,6 +19,7 @@ class ChannelMapKeys(Section):
     efficiency: float | None = None
     mask: MaskBlock | None = None
     mask_pol: MaskBlock | None = None
+    premasked: bool | None = None
 
 
 class MapKeys(Section):
@@ -30,4 +31,5 @@ class MapKeys(Section):
     pixel_window: bool = True
     remove_dipole: bool = True
     purify: bool = True
+    premasked: bool | None = None
     check_units: bool = True

@@ -1,6 +1,6 @@
 """What masks and uneven noise do to the scatter of spectra, beyond lowering the count of modes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,10 +20,16 @@ class MaskEffects:
         ``[bin, bin]``: a flat spectrum's covariance, over what the mode count gives. Undoing a
         mask raises the diagonal, and makes neighbours anticorrelated by as much.
     unevenness
-        ``[row]``: noise of uneven depth scatters as this multiple of an even one would. It is
-        measured from splits, and is 1 without them.
+        ``[row]``: u, where a spectrum's variance goes as S² + 2vSN + u²N² for noise of uneven
+        depth. It is below 1 if the weights favour the deep pixels. It is measured from splits,
+        and is 1 without them.
     index, moments
         Each row's mask, and ⟨w_a w_b w_c w_d⟩ / ⟨w_a w_b⟩ ⟨w_c w_d⟩ for any four masks.
+    sky_unevenness
+        ``[row]``: v, which is at most u. By default it is u.
+    residual_scatter
+        ``[bin]``: the diagonal of `correlation` for the residuals of a fit, which are mostly noise.
+        By default it is that of the sky.
     """
 
     share: np.ndarray
@@ -32,6 +38,14 @@ class MaskEffects:
     unevenness: np.ndarray
     index: np.ndarray
     moments: np.ndarray
+    sky_unevenness: np.ndarray = field(default_factory=lambda: np.empty(0))
+    residual_scatter: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+    def __post_init__(self) -> None:
+        if not self.sky_unevenness.size:
+            object.__setattr__(self, "sky_unevenness", self.unevenness)
+        if not self.residual_scatter.size:
+            object.__setattr__(self, "residual_scatter", np.diag(self.correlation).copy())
 
     @property
     def overlap(self) -> np.ndarray:
@@ -40,8 +54,13 @@ class MaskEffects:
         return squares**2 / np.outer(*[np.diag(squares)] * 2)
 
     def in_bins(self, keep: np.ndarray) -> "MaskEffects":
-        correlation = self.correlation[keep][:, keep]
-        return replace(self, share=self.share[keep], leak=self.leak[keep], correlation=correlation)
+        return replace(
+            self,
+            share=self.share[keep],
+            leak=self.leak[keep],
+            correlation=self.correlation[keep][:, keep],
+            residual_scatter=self.residual_scatter[keep],
+        )
 
     def in_rows(self, rows: np.ndarray, maps: np.ndarray) -> "MaskEffects":
         return replace(
@@ -50,4 +69,5 @@ class MaskEffects:
             leak=self.leak[:, maps[:, None], maps],
             unevenness=self.unevenness[rows],
             index=self.index[rows],
+            sky_unevenness=self.sky_unevenness[rows],
         )

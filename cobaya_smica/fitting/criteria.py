@@ -76,8 +76,8 @@ class Gaussian(LeastSquares):
     """The chi² of the spectra under a fixed covariance, which may know of unequal masks.
 
     The covariance is K(S₁) + K(S₂), where K(S)_ab,cd = S_ac S_bd + S_ad S_bc. S₁ holds sky and
-    noise. S₂ holds the noise that taking cross-spectra of splits has subtracted. One change of
-    basis makes both diagonal.
+    noise. S₂ holds the noise that taking cross-spectra of splits has subtracted, and the
+    further scatter of uneven noise. One change of basis makes both diagonal.
 
     Parameters
     ----------
@@ -96,12 +96,8 @@ class Gaussian(LeastSquares):
         a, b, weight = entries(size)
         self.excess = np.ones((1, a.size))
         """The variance of each whitened entry, over what K(S₁) alone would give it."""
-        if data.form == "split":
-            noise = (
-                data.subtracted_noise
-                * np.einsum("qii->qi", spread)
-                / np.sqrt(data.spectra.splits - 1)
-            )
+        if data.noise_scatter.any():
+            noise = data.noise_scatter * np.einsum("qii->qi", spread)
             shares, axes = np.linalg.eigh(transform * noise[:, None, :] @ transform.swapaxes(1, 2))
             transform = axes.swapaxes(1, 2) @ transform
             self.excess = 1 + shares[:, a] * shares[:, b]
@@ -139,9 +135,8 @@ class Gaussian(LeastSquares):
                 + s[:, a[:, None], b] * s[:, b[:, None], a]
             )
 
-        unit, covariance = np.eye(total.shape[1]), wick(total)
-        if data.form == "split":
-            covariance += wick(data.subtracted_noise[:, :, None] * unit) / (data.spectra.splits - 1)
+        unit = np.eye(total.shape[1])
+        covariance = wick(total) + wick(data.noise_scatter[:, :, None] * unit)
         first, second = masks.index[data.channel[a]], masks.index[data.channel[b]]
         covariance *= masks.moments[first[:, None], second[:, None], first, second]
         each = self.whitening.jacobian(Pairs(unit[:, a], unit[:, b] * np.where(a == b, 0.5, 1)))

@@ -239,26 +239,48 @@ class Observation:
         leak = masks.leak.reshape(len(total), -1, step, total.shape[1], step).mean(axis=(2, 4))
         kept = np.sqrt(masks.share[:, ::step])
         total = total * kept[:, :, None] * kept[:, None, :] + leak
-        if masks.unevenness.max() > 1:
-            np.einsum("qii->qi", total)[...] += (
-                masks.unevenness[self.channel] - 1
-            ) * self.rough_noise
-        return self.pad(total)
+        if np.all(masks.sky_unevenness == 1):
+            return self.pad(total)
+        # The part that is noise is scaled by v. A fit may put less there than the splits show.
+        root = np.sqrt(np.where(self.active, self._masked_noise, 1.0))
+        outer = root[:, :, None] * root[:, None, :]
+        values, vectors = np.linalg.eigh((total := self.pad(total)) / outer)
+        noise = (vectors * np.minimum(values, 1)[:, None]) @ vectors.swapaxes(1, 2) * outer
+        scale = np.sqrt(masks.sky_unevenness[self.channel])
+        return self.pad(total + noise * (np.outer(scale, scale) - 1))
 
     @cached_property
+    def _masked_noise(self) -> np.ndarray:
+        """``[bin, row]``: the measured noise, with what the masks take away and bring in."""
+        assert self.spectra.masks
+        share = self.spectra.masks.share[:, :: self.spectra.splits]
+        noise = (self.split_noise * share + np.maximum(self._leaked_noise, 0))[:, self.channel]
+        return noise * self.active * (self.spectra.splits if self.form == "full" else 1)
+
+    @cached_property
+    def noise_scatter(self) -> np.ndarray:
+        """``[bin, row]``: the diagonal S₂ of the covariance K(S₁) + K(S₂), with S₁ = S + vN.
+
+        S₂² is N² (u² - v²) for uneven depth, plus N² u² / (splits - 1) in the split form, whose
+        noise is subtracted.
+        """
+        masks, splits = self.spectra.masks, self.spectra.splits
+        subtracted = 1 / (splits - 1) if self.form == "split" else 0.0
+        if masks is None or splits == 1:
+            return self.noise * np.sqrt(subtracted)
+        u, v = masks.unevenness[self.channel], masks.sky_unevenness[self.channel]
+        return self._masked_noise * np.sqrt(u**2 - v**2 + u**2 * subtracted)
+
+    @property
     def subtracted_noise(self) -> np.ndarray:
         """``[bin, row]``: the even noise that would scatter as the split form's `noise` does."""
-        masks = self.spectra.masks
-        if masks is None or self.form != "split":
-            return self.noise
-        own = masks.share[:, :: self.spectra.splits] + masks.unevenness - 1
-        return self.noise * own + np.maximum(self._leaked_noise, 0) * self.active
+        return self.noise_scatter * np.sqrt(self.spectra.splits - 1)
 
     @cached_property
     def scatter(self) -> np.ndarray:
-        """Each bin's variance, over what its mode count gives."""
+        """The variance of each bin's residuals, over what its mode count gives."""
         masks = self.spectra.masks
-        return np.diag(masks.correlation) if masks else np.ones(len(self.modes))
+        return masks.residual_scatter if masks else np.ones(len(self.modes))
 
     def binned(self, dl: np.ndarray) -> np.ndarray:
         """D_l, given at `ell`, in the bins."""

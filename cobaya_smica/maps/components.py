@@ -14,7 +14,7 @@ from ..data.progress import Reporter, Warner
 from ..fitting.filters import Filter, component_filters
 from ..fitting.result import Fit
 from . import harmonics
-from .coverage import skies, under_mask
+from .coverage import Coverage
 from .healpix_file import write_map
 from .pixels import check_nside, regrade
 from .survey import Group, Survey
@@ -116,16 +116,19 @@ def component_maps(
         )
         beam = beam * np.sin(np.pi / 2 * np.minimum((1 - np.arange(lmax) / lmax) / _TAPER, 1)) ** 2
         beam[:2] = 0
+        pure = survey.purify and any(item.field == "B" for item in own)
+        # A filtered map rings around every hole, so narrow gaps are filled.
+        coverage = Coverage(survey, pure=pure, lmin=int(spectra.bins.lmin[0]), fill=True)
         work = partial(
             _filter,
-            survey,
+            coverage,
             own,
             spin,
             dict(zip(order, ends, strict=True)),
             beam * pixel_window(nside, lmax, spin),
             reporter,
         )
-        weights, filtered = under_mask(survey, groups, work, reporter)
+        weights, filtered = coverage.under_mask(groups, work)
         weights = regrade(weights, nside)
         divisor = np.where(weights > _EDGE * weights.max(), weights, np.nan)
         for item, alm in zip(own, filtered, strict=True):
@@ -136,7 +139,7 @@ def component_maps(
 
 
 def _filter(
-    survey: Survey,
+    coverage: Coverage,
     filters: list[Filter],
     spin: int,
     ends: dict[int, int],
@@ -145,10 +148,9 @@ def _filter(
     weights: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Sum the masked maps' coefficients. `ends` has each fitted channel's index and lmax."""
-    lmax, done = output.size, 0
+    survey, lmax, done = coverage.survey, output.size, 0
     total = np.zeros((len(filters), lmax * (lmax + 1) // 2), np.complex64)
-    pure = survey.purify and any(item.field == "B" for item in filters)
-    for sky, channels in skies(survey, Group(None, spin, list(ends)), weights):
+    for sky, channels in coverage.skies(Group(None, spin, list(ends)), weights):
         for index in channels:
             reporter.progress(_TASK, done, len(ends))
             reach = min(lmax, 4 * sky.nside)
@@ -156,7 +158,7 @@ def _filter(
             gain[:reach] = output[:reach] / survey.transfer(index, ends[index], reach, spin)
             splits = range(survey.splits)
             mean = np.mean(
-                [survey.coefficients(index, s, spin, sky, lmax, purify=pure)[0] for s in splits],
+                [coverage.coefficients(index, s, spin, sky, lmax)[0] for s in splits],
                 axis=0,
             )
             for alm, item in zip(total, filters, strict=True):

@@ -96,12 +96,18 @@ def purity(lmax: int) -> np.ndarray:
 
 
 def couplings(
-    cells: Cells, spectra: np.ndarray, indices: tuple[int, int], purified: int = 0
+    cells: Cells,
+    spectra: np.ndarray,
+    indices: tuple[int, int],
+    purified: int = 0,
+    white: np.ndarray | float = 0.0,
 ) -> np.ndarray:
     """``[pair, cell, l]``: masked spectra in the cells, per unit of the sky's C_l.
 
     ``spectra[pair, L]`` are the cross-spectra of pairs of masks. `indices` are those of the Wigner
     function, and `purified` counts the purified B fields, which couple as scalars do.
+    `white` is added to each pair's spectrum at every L, without end: it is the masks' roughness
+    at the pixel scale.
     """
     lmax, reach = cells.edges[-1], spectra.shape[1]
     half = (lmax + reach // 2) // 2 + 1
@@ -113,6 +119,10 @@ def couplings(
     binning = cells.weights / np.where(gain > 0, gain, np.inf)
     series = spectra * (2 * np.arange(reach) + 1) / (4 * np.pi)
     rows = np.zeros((len(spectra), len(cells), lmax))
+    if indices[0] == indices[1]:  # it correlates each point with itself alone, where d^l_mn = δ_mn
+        spinning = np.arange(lmax) >= indices[0]
+        rows += np.multiply.outer(white, np.outer(cells.sum(binning * spinning), spinning))
+        rows /= 2 * np.pi
     mirror = np.power.outer(signs, ell)
     series, binning = series[:, None] * mirror[:, :reach], binning * mirror[:, :lmax]
     for nodes in np.array_split(np.arange(count), -(-count * ell.size // _TABLE)):
@@ -159,6 +169,8 @@ class Decoupling:
         The product of the two channels' beams and pixel windows, to the end of a cell.
     wanted
         The cells to solve for.
+    lowest
+        The first multipole that the maps hold.
     """
 
     def __init__(
@@ -167,10 +179,11 @@ class Decoupling:
         blocks: Mapping[tuple[str, str], np.ndarray],
         transfer: np.ndarray,
         wanted: np.ndarray,
+        lowest: int,
     ) -> None:
         self.names = list(dict.fromkeys(name for name, _ in blocks))
         lmax = transfer.size
-        self._cells = own = slice(0 if self.names == ["TT"] else cells.below(2), cells.below(lmax))
+        self._cells = own = slice(cells.below(lowest), cells.below(lmax))
         absent, per_dl = np.zeros((len(cells), lmax)), transfer * cells.shape[:lmax]
         responses = [
             np.vstack([blocks.get((masked, sky), absent)[own, :lmax] for masked in self.names])

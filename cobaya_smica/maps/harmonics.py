@@ -76,8 +76,9 @@ def analyse_iterated(values: np.ndarray, lmax: int) -> np.ndarray:
     """The coefficients of one map, with the grid's quadrature error iterated away."""
     maps = values[None].astype(float)
     alm = analyse(maps, lmax)
-    for _ in range(3):
-        alm += analyse(maps - synthesise(alm, nside_of(values.size)), lmax)
+    for _ in range(3):  # the corrections are small, so single precision holds them
+        residual = (maps - synthesise(alm, nside_of(values.size))).astype(np.float32)
+        alm += analyse(residual, lmax)
     return alm[0]
 
 
@@ -95,6 +96,20 @@ def by_multipole(alm: np.ndarray) -> np.ndarray:
     ell = np.arange(lmax_of(alm))
     packed[ell * (ell + 1) // 2] *= np.sqrt(0.5)  # m = 0 has no mirror image
     return packed.view(alm.real.dtype)
+
+
+@lru_cache(maxsize=4)
+def indices(lmax: int) -> tuple[np.ndarray, ...]:
+    """The m and the l of each coefficient."""
+    return np.triu_indices(lmax)
+
+
+def lowest(packed: np.ndarray, lmax: int) -> np.ndarray:
+    """Undo `by_multipole`, in double precision. Multipoles past the field's end are zero."""
+    m, ell = indices(lmax)
+    values = np.zeros(2 * m.size)
+    values[: packed.size] = packed[: values.size]
+    return values.view(complex)[ell * (ell + 1) // 2 + m] * np.where(m > 0, 1, np.sqrt(2))
 
 
 def cross_spectra(fields: Sequence[np.ndarray]) -> np.ndarray:

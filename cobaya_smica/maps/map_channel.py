@@ -36,6 +36,8 @@ class MapChannel:
         The names of the columns or extensions of I, Q and U, if they are not the usual ones.
     mask, mask_pol, beam_pol
         In place of the survey's mask; and those for Q and U, if they differ.
+    premasked
+        In place of the survey's: whether the maps were already multiplied by their mask.
     """
 
     name: str
@@ -52,6 +54,7 @@ class MapChannel:
     mask: MaskLike = None
     mask_pol: MaskLike = None
     beam_pol: Beam | PathLike | np.ndarray | None = None
+    premasked: bool | None = None
     lmin: int | None = None
     lmax: int | None = None
     bandpass: Bandpass | None = None

@@ -7,13 +7,20 @@ import numpy as np
 from ..data.errors import InputError
 from . import harmonics
 from .coupling import purity
-from .pixels import directions, in_chunks, nside_of, rings
+from .pixels import directions, in_chunks, nside_of, pixel_size, rings
+from .premasked import TaperCheck
 
 _SAMPLE = 100_000
+TAPER_PIXELS = 10  # across a taper that purifies well
+DEGENERATE = 1e-9  # a combination of the monopole and the dipole that is so faint is not fitted
 
 
 class MissingPixels(Exception):
     """A map lacks pixels that the mask keeps."""
+
+
+class RoughMask(Exception):
+    """A mask varies from pixel to pixel, so its derivatives cannot purify B modes."""
 
 
 def spread(sample: np.ndarray) -> float:
@@ -22,55 +29,60 @@ def spread(sample: np.ndarray) -> float:
 
 
 class MaskedSky:
-    """A mask's weights, with what the transforms of every map under it share."""
+    """A mask's weights, with what the transforms of every map under it share.
 
-    def __init__(self, weights: np.ndarray) -> None:
+    `smoothed` says that any roughness has been taken out of them already.
+    """
+
+    def __init__(self, weights: np.ndarray, *, smoothed: bool = False) -> None:
+        self._smoothed = smoothed
         self.weights, self.nside = weights, nside_of(weights.size)
         peaks = np.maximum.reduceat(weights, rings(self.nside)["ringstart"].astype(int))
         self.kept = peaks > 0
         if not self.kept.any():
             raise InputError("the mask keeps no pixel. It must be 1 where the sky is used.")
         self._peak = peaks.max()
+        self.stride = (int(np.count_nonzero(weights[::101])) * 101 // _SAMPLE) | 1
 
     def coefficients(self, lmax: int) -> np.ndarray:
-        return harmonics.analyse(self.weights[None], lmax, kept=self.kept)[0]
+        """Of the weights. On a small patch a dipole is so like a monopole that rounding counts."""
+        small = np.linalg.cond(self._dipoles[1]) > 1e3
+        weights = self.weights.astype(float) if small else self.weights
+        return harmonics.analyse(weights[None], lmax, kept=self.kept)[0]
+
+    @property
+    def mean_square(self) -> float:
+        sums = in_chunks(lambda part: self.weights[part] @ self.weights[part], self.weights.size)
+        return float(np.sum(sums, dtype=float)) / self.weights.size
+
+    @cached_property
+    def taper_check(self) -> TaperCheck:
+        return TaperCheck(self.weights)
 
     @cached_property
     def _directions(self) -> np.ndarray:
         return directions(self.nside)
 
     @cached_property
-    def _sample(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """An even sample of kept pixels, a monopole and a dipole there, and their estimator."""
-        size = self.weights.size
-        stride = (int(np.count_nonzero(self.weights[::101])) * 101 // _SAMPLE) | 1
-        pixels = np.arange(0, size, stride)
-        pixels = pixels[self.weights[pixels] > 0]
-        basis = np.vstack([np.ones(pixels.size), self._directions[:, pixels]])
-        weighted = basis * self.weights[pixels]
-        return pixels, basis, np.linalg.pinv(weighted @ basis.T, rcond=1e-9) @ weighted
+    def sample(self) -> np.ndarray:
+        """Those of every `stride`-th pixel that are kept."""
+        return np.flatnonzero(self.weights[:: self.stride]) * self.stride
+
+    @cached_property
+    def _dipoles(self) -> tuple[np.ndarray, np.ndarray]:
+        """A monopole and a dipole on the `sample`, and their weighted products."""
+        basis = np.ones((4, self.sample.size))
+        basis[1:] = self._directions.take(self.sample, axis=1)
+        return basis, basis * self.weights[self.sample] @ basis.T
 
     def dipole(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A map's monopole and dipole on the kept sky, and a sample of what they leave."""
-        pixels, basis, estimator = self._sample
+        """A map's monopole and dipole on the kept sky, and what they leave on the `sample`."""
+        pixels, (basis, products) = self.sample, self._dipoles
         if np.isnan(sample := values[pixels]).any():
             raise MissingPixels
-        dipole = estimator @ sample
+        sums = basis @ np.multiply(sample, self.weights[pixels], dtype=float)
+        dipole = np.linalg.pinv(products, rcond=DEGENERATE) @ sums
         return dipole, sample - dipole @ basis
-
-    def unevenness(self, noise: np.ndarray) -> float:
-        """How much uneven depth raises the scatter of a noise spectrum, from such a sample."""
-        weights = self.weights[self._sample[0]] ** 2
-        # Variable sources and glitches are no part of the depth.
-        power = weights * np.minimum(noise**2, (8 * spread(noise)) ** 2)
-        if not power.any():
-            return 1.0
-        ratio = (
-            np.mean(power**2)
-            / np.mean(power) ** 2
-            / (3 * np.mean(weights**2) / np.mean(weights) ** 2)
-        )
-        return float(np.sqrt(ratio)) if ratio > 1 + 7 / np.sqrt(noise.size) else 1.0
 
     def _fill(self, values: np.ndarray, part: slice) -> None:
         """Put zeros in place of missing pixels, none of which the mask may keep."""
@@ -96,13 +108,19 @@ class MaskedSky:
     @cached_property
     def _slopes(self) -> tuple[np.ndarray, np.ndarray]:
         """The mask's first and second derivatives, as fields of spin 1 and 2."""
-        if np.abs(np.diff(self.weights)).max() > 0.6 * self._peak:
+        weights = self.weights
+        steep = np.flatnonzero(np.abs(np.diff(weights)) > 0.6 * self._peak)
+        if not (weights[steep] * weights[steep + 1]).all():
+            width = np.degrees(TAPER_PIXELS * pixel_size(self.nside))
             raise InputError(
-                "the mask (or a hole of missing pixels) has sharp edges, so B modes cannot be "
-                "purified. Give it `apodise` over several pixels, or set `purify: false`."
+                "the mask has sharp edges, so B modes cannot be purified. Give it `taper: smooth` "
+                f"and an `apodise` of at least {width:.2g}° ({TAPER_PIXELS} pixels), or set "
+                "`purify: false`."
             )
-        alm = harmonics.analyse_iterated(self.weights, 3 * self.nside)
+        alm = harmonics.analyse_iterated(weights, 3 * self.nside)
         ell = np.arange(3 * self.nside)
+        if not self._smoothed and _is_rough(alm, 2 * self.nside):
+            raise RoughMask
         first, second = (
             harmonics.synthesise(
                 np.stack([harmonics.filtered(alm, factor), 0 * alm]), self.nside, spin=spin
@@ -133,3 +151,13 @@ class MaskedSky:
             alm[1] += harmonics.filtered(once, 2 * norm * np.sqrt(ell * (ell + 1)))
             alm[1] += harmonics.filtered(twice, norm)
         return alm
+
+
+def _is_rough(alm: np.ndarray, finest: int) -> bool:
+    """Whether the multipoles from `finest` on make up most of a mask's curvature, and matter."""
+    lmax = harmonics.lmax_of(alm)
+    power = 2 * np.bincount(harmonics.multipoles(lmax), alm.real**2 + alm.imag**2)
+    power -= alm[:lmax].real ** 2  # m = 0 has no mirror image
+    curvature = power * purity(lmax)
+    fine, curved = (x[finest:].sum() / x.sum() for x in (power, curvature))
+    return bool(fine > 3e-6 and curved > 0.65)

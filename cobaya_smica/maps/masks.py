@@ -74,8 +74,8 @@ class Mask:
                 )
         if self.keep is not None and self.threshold is not None:
             raise InputError("give `keep` or `threshold`, not both.")
-        if self.taper not in _TAPERS:
-            raise InputError(f"`taper` must be one of {', '.join(_TAPERS)}.")
+        if self.taper not in TAPERS:
+            raise InputError(f"`taper` must be one of {', '.join(TAPERS)}.")
 
     def under(self, folder: Path) -> "Mask":
         """The same mask, with its paths taken as relative to `folder`."""
@@ -93,13 +93,13 @@ class Mask:
     def headers(self) -> list[MapFile]:
         return [MapFile.open(name, self.extension) for name in self._names]
 
-    def weights(self, nside: int, frame: str | None = None) -> np.ndarray:
+    def weights(self, nside: int, frame: str | None = None, *, rescale: bool = True) -> np.ndarray:
         """The mask as a RING map. `frame` is that of the maps, which is Galactic by default."""
         weights, sharp = None, True
         for file in self.headers():
             for column in self._columns(file):
                 with blame(file.path):
-                    own = checked(file.read(column))
+                    own = checked(file.read(column), rescale)
                 sharp = sharp and bool(self.apodise and np.all((own == 0) | (own == 1)))
                 weights = _times(weights, regrade(own, nside))
         weights = np.ones(12 * nside**2, np.float32) if weights is None else weights
@@ -149,14 +149,14 @@ class Mask:
     def _tapered(self, distance: np.ndarray) -> np.ndarray:
         def taper(part: slice) -> None:
             x = distance[part] / np.float32(np.radians(self.apodise or 0))
-            distance[part] = _TAPERS[self.taper](np.minimum(x, reach))
+            distance[part] = TAPERS[self.taper](np.minimum(x, reach))
 
         reach = _GAUSSIAN_REACH if self.taper == "gaussian" else 1.0
         in_chunks(taper, distance.size)
         return distance
 
 
-_TAPERS = {
+TAPERS = {
     "gaussian": lambda x: (1 - 16 ** -(x * x)) / (1 - 16 ** -(_GAUSSIAN_REACH**2)),
     "cosine": lambda x: (1 - np.cos(np.pi * x)) / 2,
     "smooth": lambda x: np.clip(x - np.sin(2 * np.pi * x) / (2 * np.pi), 0, 1),
@@ -176,15 +176,20 @@ def mask_paths(masks: Sequence[Mask | np.ndarray]) -> list[Path]:
     return [locate(name) for name in names if name]
 
 
-def make_mask(mask: MaskLike, nside: int, frame: str | None = None) -> np.ndarray:
-    """The RING weights of a `Mask`, a file, an array, or the product of a list of them."""
+def make_mask(
+    mask: MaskLike, nside: int, frame: str | None = None, *, rescale: bool = True
+) -> np.ndarray:
+    """The RING weights of a `Mask`, a file, an array, or the product of a list of them.
+
+    With `rescale`, weights that go well above 1, as counts of hits do, are divided by their peak.
+    """
     weights = None
     for part in factors(mask):
         if isinstance(part, Mask):
-            own = part.weights(nside, frame)
+            own = part.weights(nside, frame, rescale=rescale)
         else:
             with blame("the mask"):
-                own = regrade(checked(plain_copy(part).ravel()), nside)
+                own = regrade(checked(plain_copy(part).ravel(), rescale), nside)
         weights = _times(weights, own)
     return np.ones(12 * nside**2, np.float32) if weights is None else weights
 
@@ -193,7 +198,7 @@ def _times(product: np.ndarray | None, factor: np.ndarray) -> np.ndarray:
     return factor if product is None else np.multiply(product, factor, out=product)
 
 
-def checked(weights: np.ndarray) -> np.ndarray:
+def checked(weights: np.ndarray, rescale: bool) -> np.ndarray:
     """Weights with zeros for missing pixels, and for the ringing that smoothing leaves."""
     if not weights.min() >= 0:
         np.nan_to_num(weights, copy=False)
@@ -202,7 +207,7 @@ def checked(weights: np.ndarray) -> np.ndarray:
                 f"it goes down to {low:.3g}, so it is not a mask. Check the `file` and `column`."
             )
         np.maximum(weights, 0, out=weights)
-    if (high := weights.max()) > 1.5:
+    if rescale and (high := weights.max()) > 1.5:
         weights /= high
     return weights
 

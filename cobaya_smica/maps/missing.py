@@ -27,11 +27,12 @@ def plain_copy(array: Any) -> np.ndarray:
     return missing_as_nan(values)
 
 
-def blanks_as_nan(values: np.ndarray) -> np.ndarray:
+def blanks_as_nan(values: np.ndarray, partner: np.ndarray | None = None) -> np.ndarray:
     """Put NaN where a map of the sky holds a filler: zero, or a number such as -9999.
 
     Measured values do not repeat, so every pixel that equals a filler is unobserved. In a map of
-    rounded or copied values some do so by chance, and only whole regions of them count.
+    rounded or copied values some do so by chance, and only whole regions of them count. Q is
+    blank only where its `partner` U is too.
     """
     sample = values[:: values.size // _SAMPLE | 1]
     levels, counts = np.unique(sample[(sample != 0) & ~np.isnan(sample)], return_counts=True)
@@ -42,8 +43,16 @@ def blanks_as_nan(values: np.ndarray) -> np.ndarray:
         rival = counts[{0: 1, counts.size - 1: -2}.get(int(top), np.argsort(counts)[-2])]
         fillers += [levels[top]] if counts[top] > 10 + 5 * rival else []
     for filler in fillers:
-        if (blank := values == filler).any():
-            values[_regions(blank) if _repeats(values[~blank]) else blank] = np.nan
+        blank = values == filler
+        if partner is not None and blank.any():
+            blank &= partner == filler
+        # In single precision, a sum of sky and noise cancels in about one pixel in 10⁷.
+        usual = np.any(levels < filler) and np.any(levels > filler)
+        if (2 + values.size // 10**6 if usual else 0) < np.count_nonzero(blank) < values.size:
+            blank = _regions(blank) if _repeats(values[~blank]) else blank
+            values[blank] = np.nan
+            if partner is not None:
+                partner[blank] = np.nan
     return values
 
 

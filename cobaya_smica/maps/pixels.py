@@ -47,9 +47,8 @@ def in_chunks(work: Callable[[slice], T], size: int, chunk: int = CHUNK) -> list
     The results are in no set order.
     """
     slices = [slice(first, min(first + chunk, size)) for first in range(0, size, chunk)]
-    if len(slices) < 2:
+    if (threads := min(thread_pool_size(), len(slices))) < 2:
         return list(map(work, slices))
-    threads = thread_pool_size()
     with ThreadPoolExecutor(threads) as pool:
         parts = pool.map(lambda first: list(map(work, slices[first::threads])), range(threads))
         return [result for part in parts for result in part]
@@ -171,5 +170,20 @@ def directions(nside: int) -> np.ndarray:
         np.multiply(np.cos(phi), radius, out=x)
         np.multiply(np.sin(phi), radius, out=y)
 
-    in_chunks(fill, counts.size, max(1, CHUNK // (4 * nside)))
+    # The rings of the equatorial belt have only two patterns of longitudes, which alternate.
+    cap, size = nside - 1, 2 * nside * (nside - 1)
+    in_chunks(fill, cap, max(1, CHUNK // (4 * nside)))
+    belt = vectors[:, size : vectors.shape[1] - size].reshape(3, -1, 4 * nside)
+    for first in (0, 1):
+        theta = grid["theta"][cap + first : counts.size - cap : 2, None]
+        phi = grid["phi0"][cap + first] + np.arange(4 * nside) * np.pi / (2 * nside)
+        for wave, axis in zip((np.cos, np.sin), belt, strict=False):
+            np.multiply(np.sin(theta), wave(phi), out=axis[first::2], dtype=np.float32)
+        belt[2, first::2] = np.cos(theta)
+    # Read backwards, the southern cap is the northern one turned half way round the x axis.
+    np.multiply(
+        vectors[:, :size][:, ::-1],
+        np.array([[1], [-1], [-1]], np.float32),
+        out=vectors[:, vectors.shape[1] - size :],
+    )
     return vectors

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..data.draws import matrix_root
+from ..data.fiducial import binned_fiducial
 from ..data.mask_effects import MaskEffects
-from .coupling import Cells
-from .transforms import Transforms
+from .coupling import Cells, couplings
+from .transforms import Row, Transforms
 
 
 def mask_effects(
@@ -37,7 +38,7 @@ def mask_effects(
         if name == "B" and measured.pure:  # purification adds power from near cells too
             added = response(blocks[i]["BB", "BB"] - scalar[m, m], m)
             direct[i] += np.maximum(added, 0) * ~far
-    leak = leaked(np.repeat(direct, splits, axis=0), observed({}))
+    leak = leaked(np.repeat(direct, splits, axis=0), spectra := observed({}))
     if "B" in measured.survey.fields and not measured.pure:
         mixed = [
             response(b["BB", "EE"], m) * (name == "B") if name != "T" else 0 * far
@@ -51,18 +52,76 @@ def mask_effects(
         scales += [(window @ (transfer**2 * cells.shape[: transfer.size])) ** -0.5] * splits
     leak *= np.einsum("aq,bq->qab", scales, scales)
     share = [1 - (response(scalar[m, m], m) * far).sum(axis=1) for m in masks]
-    covariances = [
-        fsky * bin_covariance(cells, scalar[mask, mask], scalar[square, square])
-        for mask, square, fsky in {row[:3] for row in own}
-    ]
+    # Each row's noise, from the spectra of its splits, in the units of the sky
+    own_maps = np.einsum("qasat->qast", spectra[cells.bins].reshape(-1, *2 * (len(rows), splits)))
+    noise = np.einsum("qass->qa", own_maps) / splits - own_maps.mean(axis=(2, 3))
+    noise *= np.square(scales[::splits]).T / max(splits - 1, 1)
+    correlation, residual_scatter = between_bins(measured, rows, noise)
     return MaskEffects(
         np.repeat(share, splits, axis=0).T,
         leak,
-        np.mean(covariances, axis=0) * np.sqrt(np.outer(measured.bins.modes, measured.bins.modes)),
-        np.array([row.unevenness for row in own]),
+        correlation,
+        np.array([row.depth.u for row in own]),
         np.array([list(measured.samples).index(square) for square in squares]),
         fourth_moments(np.array(list(measured.samples.values()))),
+        np.array([row.depth.v for row in own]),
+        residual_scatter,
     )
+
+
+def between_bins(
+    measured: Transforms, rows: list[tuple[str, int]], noise: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `correlation` and the `residual_scatter` of `MaskEffects`, given ``noise[bin, row]``.
+
+    Each term of S² + 2vSN + u²N² has its own covariance between bins. They are mixed as they are
+    in the CMB of the coadded channels, and in the residuals of a fit, which have no S².
+    """
+    own = [measured.row(*row) for row in rows]
+    terms = np.mean(
+        [
+            _terms(measured, [row for row in own if row[:3] == key])
+            for key in {row[:3] for row in own}
+        ],
+        axis=0,
+    )
+    if not any(row.depth.changes.size for row in own):
+        return terms[0], np.diag(terms[0]).copy()
+    u, v = np.mean([row.depth[:2] for row in own], axis=0)
+    shares = []
+    for field in measured.survey.fields:
+        taking_part = [(i, index) for i, (name, index) in enumerate(rows) if name == field]
+        weight = sum(
+            measured.present[:, index].any(axis=1) / np.maximum(noise[:, i], 1e-30)
+            for i, index in taking_part
+        )
+        ratio = binned_fiducial(measured.bins.window(), field * 2) * weight
+        parts = np.array([ratio**2, 2 * v * ratio, np.full_like(ratio, u**2)])
+        shares.append(parts / parts.sum(axis=0))
+    root = np.sqrt(share := np.mean(shares, axis=0))
+    correlation = np.einsum("kq,kqr,kr->qr", root, terms, root)
+    # The measured pattern is noisy, and must not leave any direction without variance.
+    values, vectors = np.linalg.eigh(correlation)
+    values = np.maximum(values, 0.1 * np.linalg.eigvalsh(terms[0])[0])
+    # About half of a fit's residuals are noise times noise, and the rest noise times the whole.
+    _, mixed, pure = np.einsum("kqq->kq", terms)
+    return vectors * values @ vectors.T, pure + (mixed - pure) * (share[0] + share[1] / 2) / 2
+
+
+def _terms(measured: Transforms, rows: list[Row]) -> np.ndarray:
+    """``[term, bin, bin]``: the covariances of S², 2vSN and u²N² for rows that share a mask, each
+    over what the mode count gives."""
+    cells, scalar, (mask, square, fsky) = measured.cells, measured.couplings((0, 0), 0), rows[0][:3]
+    modes = fsky * np.sqrt(np.outer(measured.bins.modes, measured.bins.modes))
+    sky = modes * bin_covariance(cells, scalar[mask, mask], scalar[square, square])
+    if not (uneven := [row.depth.changes for row in rows if row.depth.changes.size]):
+        return np.array([sky] * 3)
+    pure, mixed = (
+        sky + modes * bin_covariance(cells, scalar[mask, mask], change)
+        for change in couplings(cells, sum(uneven[1:], uneven[0]) / len(rows), (0, 0))
+    )
+    u2, v = np.mean([(row.depth.u**2, row.depth.v) for row in rows], axis=0)
+    return np.array([sky, mixed / v, pure / u2])
 
 
 def fourth_moments(samples: np.ndarray) -> np.ndarray:

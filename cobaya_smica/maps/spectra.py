@@ -53,7 +53,11 @@ def decouple(measured: Transforms) -> Spectra:
         own = cells.bins[measured.bins.lmax <= min(measured.lmax[a], measured.lmax[b])]
         if (key := (x + y, masks, own.size, transfer.tobytes())) not in solved:
             with blame(f"channels {survey.channels[a].name} and {survey.channels[b].name}"):
-                inverse = Decoupling(cells, measured.blocks(x + y, masks), transfer, own)
+                blocks = measured.blocks(x + y, masks)
+                if x == "T" and survey.remove_dipole:
+                    blocks = {(x + y, x + y): measured.without_dipole(x + y, masks)}
+                lowest = 0 if x + y == "TT" and not survey.remove_dipole else 2
+                inverse = Decoupling(cells, blocks, transfer, own, lowest)
             near = min(measured.ends(index, 0)[0] for index in (a, b))
             window = _trimmed(inverse.window(near), cells, x + y)
             window.resize((len(measured.bins), reach))

@@ -15,9 +15,7 @@ from ..data.errors import InputError, blame
 from ..data.layout import check_layout, parse_fields, stokes_of
 from .healpix_file import MapFile, frame_name
 from .map_channel import MapChannel
-from .masked_sky import MaskedSky, spread
 from .masks import Mask, MaskLike, factors, mask_paths
-from .missing import blanks_as_nan
 from .single_map import FileMap
 
 
@@ -48,6 +46,9 @@ class Survey:
         Whether a monopole and a dipole are fitted on the kept sky, and subtracted from I.
     purify
         Whether B modes are purified of the E modes that the mask mixes in.
+    premasked
+        Whether the maps were already multiplied by their mask. By default, any that looks so is
+        refused.
     check_units
         Whether to refuse maps that are far from the level of the sky.
     """
@@ -61,6 +62,7 @@ class Survey:
     pixel_window: bool = True
     remove_dipole: bool = True
     purify: bool = True
+    premasked: bool | None = None
     check_units: bool = True
 
     def __post_init__(self) -> None:
@@ -136,26 +138,6 @@ class Survey:
             beam = channel.beam_values(lmax, reach, spin)
         return beam * pixel_window(channel.nside, reach, spin) if self.pixel_window else beam
 
-    def coefficients(
-        self, index: int, split: int, spin: int, sky: MaskedSky, lmax: int, *, purify: bool = False
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """One masked map in µK: ``[field, coefficient]`` of T or of E and B; and some pixels."""
-        channel, stokes = self.channels[index], "QU" if spin else "I"
-        maps, scales = (
-            [blanks_as_nan(channel.read(split, s)) for s in stokes],
-            [channel.factor(split, s) for s in stokes],
-        )
-        dipole, sample = sky.dipole(maps[0])
-        if self.check_units:
-            with blame(channel.label(split)):
-                _check_level(abs(scales[0]) * spread(sample), channel.channel, spin)
-        if spin:
-            maps[1] *= scales[1] / scales[0]
-            alm = sky.spin_two(maps[0], maps[1], lmax, purify=purify)
-        else:
-            alm = sky.scalar(maps[0], lmax, dipole * self.remove_dipole)[None]
-        return np.multiply(alm, scales[0], out=alm), scales[0] * sample
-
 
 def common_frame(files: Sequence[MapFile], stated: str | None) -> str | None:
     """The one frame of those files that state theirs."""
@@ -173,7 +155,7 @@ def common_frame(files: Sequence[MapFile], stated: str | None) -> str | None:
     return frame
 
 
-def _check_level(size: float, channel: Channel, spin: int) -> None:
+def check_level(size: float, channel: Channel, spin: int) -> None:
     """Refuse a map whose fluctuations, in µK, are far from those of the sky at its frequency."""
 
     def relative(sed: emission.Sed, frequency: float) -> float:
@@ -184,6 +166,8 @@ def _check_level(size: float, channel: Channel, spin: int) -> None:
     synchrotron = 100 * relative(lambda nu: emission.power_law(nu, -3.0), 23.0)
     usual = np.sqrt(100**2 + dust**2 + synchrotron**2) * (0.1 if spin else 1)
     tolerance = 100 if spin else 30
+    if size == 0:
+        raise InputError("it is blank on the kept sky. Check the `maps` and the `fields`.")
     if size > usual * tolerance or size < usual / tolerance:
         raise InputError(
             f"its fluctuations are {size:.3g} µK, where the sky's are about {usual:.2g}, so its "

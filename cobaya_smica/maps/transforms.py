@@ -1,7 +1,8 @@
 """The transforms of a survey's masked maps, and the couplings of its masks."""
 
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,18 @@ from ..data.progress import Reporter
 from ..data.units import depends_on_band
 from . import harmonics
 from .coupling import NEAR_GUARDS, Cells, couplings, finest_cell
-from .coverage import skies, under_mask
+from .coverage import Coverage
+from .depth import Depth, measure_depth
+from .dipole import Deprojection
+from .masked_sky import MaskedSky
 from .masks import effective_fsky
 from .pixels import nside_of, sampled
 from .survey import Group, Survey
 
 _MASK_TAIL = 1e-3  # the share of a mask's power that may reach beyond the last guard
+_NOTHING = 1e-6  # a share that matters neither to errors nor to the width of cells
+_ROUGH = 1e-4  # a mask with this share of its power per ln L has a spectrum that is followed on
+_FAR_REACHING = 0.01  # with this share beyond the guards, it brings in every multipole of a map
 _SQUARE_LMAX = 600  # a mask's square matters only for the coupling of near bins
 _TASK = "Transforming the maps"
 _ByMasks = dict[tuple[int, int], np.ndarray]
@@ -32,7 +39,7 @@ class Row(NamedTuple):
     square: int
     fsky: float
     transfer: np.ndarray
-    unevenness: float
+    depth: Depth
     fields: dict[str, list[np.ndarray]]
 
 
@@ -61,26 +68,34 @@ class Transforms:
             )
         widest = int((self.bins.lmax - self.bins.lmin).max())
         self._most = _farthest(max(self.lmax)) + (NEAR_GUARDS + 1) * widest
-        self.cells = Cells.around(self.bins, self._most)
+        top = max(self._most, *(4 * channel.nside for channel in survey.channels))
+        self.cells = Cells.around(self.bins, top)
+        self._coverage = Coverage(survey, pure=self.pure, lmin=int(self.bins.lmin[0]))
         self.rows: dict[tuple[int, int], Row] = {}
         self.samples: dict[int, np.ndarray] = {}
         """Each group's mask at some common points, by the index of its square."""
         self._masks: list[np.ndarray] = []
+        self._last: tuple[int, np.ndarray, np.ndarray] | None = None
         for group in survey.groups:
             work = partial(self._transform, group, len(self._masks))
-            under_mask(survey, [group], work, reporter)
+            self._coverage.under_mask([group], work)
+        self._last = None
+        for text in self._coverage.warnings():
+            reporter.warn(text)
         self.mask_spectra = harmonics.cross_spectra(self._masks)
         own = sorted({row.mask for row in self.rows.values()})
-        modes = 2 * np.arange(len(self.mask_spectra)) + 1
-        self.products = np.tensordot(modes, self.mask_spectra, 1) / (4 * np.pi)
+        # Past as many modes as there are pixels, a spectrum counts the same power again.
+        spectra = self.mask_spectra[: isqrt(12 * max(c.nside for c in survey.channels) ** 2)]
+        self.products = np.tensordot(2 * np.arange(len(spectra)) + 1, spectra, 1) / (4 * np.pi)
         """``[mask, mask]``: the mean of the product of two."""
         overlaps = self.products[own][:, own]
         if np.any(overlaps**2 < 1e-4 * np.outer(*[np.diag(overlaps)] * 2)):
             raise InputError("two of the masks share no sky. Give each channel a `mask` that does.")
-        finest = finest_cell(self.mask_spectra[:, own][:, :, own].reshape(-1, len(own) ** 2).T)
-        edges = Cells.around(self.bins, self._most, finest).edges
-        top = max(row.transfer.size for row in self.rows.values())
-        self.cells = Cells(edges[edges <= top], np.searchsorted(edges, self.bins.lmin))
+        spectra = spectra[: self._spread(_NOTHING) + 2, own][:, :, own]
+        self._finest = finest_cell(spectra.reshape(-1, len(own) ** 2).T)
+        tops = [row.transfer.size for row in self.rows.values()]
+        edges = np.union1d(Cells.around(self.bins, top, self._finest).edges, tops)
+        self.cells = Cells(edges[edges <= max(tops)], np.searchsorted(edges, self.bins.lmin))
         self._couplings: dict[tuple[tuple[int, int], int], _ByMasks] = {}
 
     def _note_units(self) -> None:
@@ -94,40 +109,33 @@ class Transforms:
                 )
 
     def ends(self, index: int, guard: int) -> tuple[int, int]:
-        """Where a channel's windows end, and where its transforms do."""
+        """Where a channel's windows end, and where its transforms do, given the `guard` range."""
         edges, lmax, nside = self.cells.edges, self.lmax[index], self.survey.channels[index].nside
         edges = edges[edges <= 4 * nside + 1]
         near = edges[min(self.cells.below(lmax) + NEAR_GUARDS, edges.size - 1)]
-        wanted = min(lmax + guard, 3 * nside, _farthest(lmax))
+        wanted = min(lmax + guard, 3 * nside)
         return int(near), int(max(near, edges[edges <= wanted][-1]))
 
     def _transform(self, group: Group, first_mask: int, weights: np.ndarray) -> None:
         survey, spin, fsky = self.survey, group.spin, effective_fsky(weights)
         total = len(survey.spins) * len(survey.channels) * survey.splits
+        width = int(np.median(self.bins.lmax - self.bins.lmin))
         del self._masks[first_mask:]
         for index in group.channels:
             self.rows.pop((spin, index), None)
-        square = harmonics.analyse(
-            weights[None] ** 2, min(_SQUARE_LMAX, 3 * nside_of(weights.size))
-        )
-        self._masks.append(harmonics.by_multipole(square[0]))
-        self.samples[first_mask] = sampled(weights)
-        for sky, channels in skies(survey, group, weights):
+        self._masks.append(np.empty(0))  # the place of the square
+        self.samples[first_mask], extent = sampled(weights), 0
+        for sky, channels in self._coverage.skies(group, weights):
             self.reporter.progress(_TASK, len(self.rows) * survey.splits, total)
-            reach = max(
-                min(3 * sky.nside, self._most * 3 // 2), *(self.ends(c, 0)[0] for c in channels)
-            )
-            self._masks.append(harmonics.by_multipole(sky.coefficients(reach)))
-            guard = _spread(self._masks[-1])
-            for index in channels:
-                top = self.ends(index, guard)[1]
+            mask, power, tops = self._transform_mask(sky, channels)
+            self._masks.append(mask)
+            extent = max(extent, _spread(power, _NOTHING))
+            for index, top in zip(channels, tops, strict=True):
                 transfer = survey.transfer(index, self.lmax[index], top, spin)
                 fields: dict[str, list[np.ndarray]] = {name: [] for name in ("EB" if spin else "T")}
                 samples = []
                 for split in range(survey.splits):
-                    alm, sample = survey.coefficients(
-                        index, split, spin, sky, top, purify=self.pure
-                    )
+                    alm, sample = self._coverage.coefficients(index, split, spin, sky, top)
                     samples.append(sample)
                     for name, own in zip(fields, alm, strict=True):
                         fields[name].append(harmonics.by_multipole(own))
@@ -137,9 +145,46 @@ class Transforms:
                     first_mask,
                     fsky,
                     transfer,
-                    sky.unevenness(samples[0] - samples[-1]),
+                    measure_depth(sky, samples[0] - samples[-1], width),
                     fields,
                 )
+        lmax = min(_SQUARE_LMAX, 3 * nside_of(weights.size), 2 * extent + 2)
+        self._masks[first_mask] = harmonics.by_multipole(
+            harmonics.analyse(weights[None] ** 2, lmax)[0]
+        )
+
+    def _transform_mask(
+        self, sky: MaskedSky, channels: list[int]
+    ) -> tuple[np.ndarray, np.ndarray, list[int]]:
+        """A mask's coefficients, its power by multipole, and the end of each channel's guards."""
+        reach = max(
+            min(3 * sky.nside, self._most * 3 // 2), *(self.ends(c, 0)[0] for c in channels)
+        )
+        # Q and U usually have the mask of I.
+        if (last := self._last) and last[0] == reach and np.array_equal(last[1], sky.weights):
+            mask = last[2]
+        else:
+            mask = harmonics.by_multipole(sky.coefficients(reach))
+        self._last = reach, sky.weights, mask
+        power, total = _power(harmonics.cross_spectra([mask])[:, 0, 0]), sky.mean_square
+        tops = []
+        for index in channels:
+            farthest = _farthest(self.lmax[index]) - self.lmax[index]
+            guard = min(_spread(power, _MASK_TAIL), farthest)
+            tops.append(self.ends(index, guard)[1])
+            if power[:farthest].sum() < (1 - _FAR_REACHING) * total:
+                tops[-1] = max(tops[-1], isqrt(sky.weights.size))  # as many modes as pixels
+        # Multipoles l and l' couple through the mask's up to l + l'. Beyond 4 nside those are the
+        # grid's own pattern, and `_couple` continues the spectrum as white instead.
+        needed = min(2 * max(tops), 4 * sky.nside)
+        if needed > reach and reach * power[-reach // 10 :].mean() > _ROUGH * total:
+            mask = harmonics.by_multipole(sky.coefficients(needed))
+        return mask, power, tops
+
+    def _spread(self, tail: float) -> int:
+        """That of the widest-reaching mask."""
+        masks = {row.mask for row in self.rows.values()}
+        return max(_spread(_power(self.mask_spectra[:, m, m]), tail) for m in masks)
 
     def row(self, field: str, index: int) -> Row:
         return self.rows[0 if field == "T" else 2, index]
@@ -158,7 +203,27 @@ class Transforms:
         own = [] if polarised else [(m, m) for m in range(len(self._masks))]
         pairs = sorted({(min(pair), max(pair)) for pair in [*sides, *own]})
         spectra = np.array([self.mask_spectra[:, a, b] for a, b in pairs])
-        return dict(zip(pairs, couplings(self.cells, spectra, indices, purified), strict=True))
+        white = np.zeros(len(pairs))
+        for i, pair in enumerate(pairs):
+            if pair[0] not in self.samples:  # a square's spectrum is cut short on purpose
+                end = min(isqrt(self._masks[mask].size) for mask in pair)
+                white[i] = spectra[i, end - max(end // 16, 2) : end].mean()
+                spectra[i, :end] -= white[i]
+        return dict(
+            zip(pairs, couplings(self.cells, spectra, indices, purified, white), strict=True)
+        )
+
+    @cached_property
+    def _deprojection(self) -> Deprojection:
+        own = {row.mask: self._masks[row.mask] for row in self.rows.values()}
+        sources = min(self._spread(_MASK_TAIL) + 8, max(32, 4 * self._finest))
+        exact = sources + min(self._spread(_NOTHING * 10), 2 * sources)
+        return Deprojection(self.cells, own, self.mask_spectra, sources, exact)
+
+    def without_dipole(self, name: str, masks: tuple[int, int]) -> np.ndarray:
+        """The coupling of TT, TE or TB, once a monopole and a dipole are removed from T."""
+        change = self._deprojection.change(*masks, name, name == "TB" and self.pure)
+        return self.blocks(name, masks)[name, name] + change
 
     def blocks(self, name: str, masks: tuple[int, int]) -> dict[tuple[str, str], np.ndarray]:
         """The couplings of one spectrum, and of any other that the mask mixes with it."""
@@ -189,12 +254,16 @@ class Transforms:
 
 
 def _farthest(lmax: int) -> int:
-    """The end of the guards, however sharp the mask is."""
+    """The end of the guards, unless the mask is rough."""
     return lmax + max(lmax // 2, 500)
 
 
-def _spread(mask: np.ndarray) -> int:
-    """How far in l a mask moves power."""
-    cl = harmonics.cross_spectra([mask])[:, 0, 0]
-    beyond = np.cumsum((cl * (2 * np.arange(cl.size) + 1))[::-1])[::-1]
-    return int(np.count_nonzero(beyond > _MASK_TAIL * beyond[0]))
+def _power(spectrum: np.ndarray) -> np.ndarray:
+    """Each multipole's part of a mask's mean square."""
+    return spectrum * (2 * np.arange(spectrum.size) + 1) / (4 * np.pi)
+
+
+def _spread(power: np.ndarray, tail: float) -> int:
+    """How far in l a mask moves all but the share `tail` of the power."""
+    beyond = np.cumsum(power[::-1])[::-1]
+    return int(np.count_nonzero(beyond > tail * beyond[0]))
