@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 import cobaya_smica as smica
 from cobaya_smica.analysis.stages import Analysis
 from cobaya_smica.data.bins import dl_factor
-from cobaya_smica.data.mask_effects import MaskEffects
 from cobaya_smica.fitting.criteria import Gaussian
 from cobaya_smica.fitting.observation import Observation
 from cobaya_smica.maps import harmonics
@@ -271,8 +270,15 @@ def test_the_variance_of_noise_that_follows_the_hits(weights):
     assert (pair.masks.unevenness[0] < 1) == (weights == "hits")
 
 
-def test_mask_effects_of_older_files_keep_their_meaning():
-    masks = spectra(splits(sigma=30 / np.sqrt(HITS + 1e-3)), mask=HITS).masks
-    old = MaskEffects(*list(vars(masks).values())[:6])
+@pytest.mark.filterwarnings("ignore")  # this sky is no CMB
+def test_saved_fits_keep_the_effects_of_depth_and_older_ones_open(tmp_path):
+    found = spectra(splits(sigma=30 / np.sqrt(HITS + 1e-3)), mask=HITS)
+    masks, path = found.masks, tmp_path / "fit.npz"
+    smica.save_fit(smica.fit(found, smica.Model([smica.CMB()])), path)
+    assert smica.load_fit(path).spectra.fingerprint() == found.fingerprint()
+    with np.load(path) as file:
+        added = ("masks_sky_unevenness", "masks_residual_scatter")
+        np.savez(tmp_path / "old.npz", **{key: file[key] for key in file if key not in added})
+    old = smica.load_fit(tmp_path / "old.npz").spectra.masks
     assert old.sky_unevenness == masks.unevenness != masks.sky_unevenness
     assert np.array_equal(old.residual_scatter, np.diag(masks.correlation))

@@ -217,7 +217,7 @@ class Transforms:
     def _deprojection(self) -> Deprojection:
         own = {row.mask: self._masks[row.mask] for row in self.rows.values()}
         sources = min(self._spread(_MASK_TAIL) + 8, max(32, 4 * self._finest))
-        exact = sources + min(self._spread(_NOTHING * 10), 2 * sources)
+        exact = sources + min(self._spread(_NOTHING * 10), max(64, sources))
         return Deprojection(self.cells, own, self.mask_spectra, sources, exact)
 
     def without_dipole(self, name: str, masks: tuple[int, int]) -> np.ndarray:

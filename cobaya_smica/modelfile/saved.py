@@ -65,7 +65,8 @@ def load_fit(path: PathLike) -> Fit:
     header, arrays = open_fit(path)
 
     def group(kind: Any, prefix: str) -> Any:
-        return kind(*(arrays[prefix + field.name] for field in fields(kind)))
+        names = (field.name for field in fields(kind))  # older files lack those with defaults
+        return kind(**{name: arrays[prefix + name] for name in names if prefix + name in arrays})
 
     with blame(path):
         bins = group(Bins, "")
