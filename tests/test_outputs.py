@@ -164,6 +164,14 @@ def test_a_run_never_replaces_its_own_input(small, text):
     assert contents(small / "out") == before
 
 
+def test_the_last_chains_proposal_is_an_input(small):
+    write_text(small / "out/chains/run.covmat", "# ns\n1e-4\n")
+    info = quickstart() | {"sampler": {"mcmc": {"covmat": "out/chains/run.covmat"}}}
+    (small / "c.yaml").write_text(yaml_dump(info))
+    with pytest.raises(smica.InputError, match=r"run\.covmat: this is an input"):
+        run(small, EXAMPLE + "cobaya: c.yaml\n")
+
+
 def test_a_folder_with_stages_but_no_record_of_its_files_goes_on(small):
     run(small, EXAMPLE, "spectra")
     (small / "out" / RECORD).unlink()

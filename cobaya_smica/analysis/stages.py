@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..data.errors import InputError, blame
-from ..data.files import PathLike, fingerprint, locate
+from ..data.files import PathLike, files_named_in, fingerprint, locate
 from ..data.locks import exclusive
 from ..data.outputs import Outputs, figures
 from ..data.progress import Recorder, Reporter
@@ -36,6 +36,7 @@ _FIT_FILES += figures(*_PLOTTED, "pairs")
 _MAP_FILES = [f"maps/*_{kind}.{end}" for kind in ("wiener", "unbiased") for end in ("fits", "png")]
 _MAP_FILES += ["maps/correlation.csv", *figures("maps/correlation")]
 _REPORT_FILES = [*REPORT_FILES, *table_files("shifts_frozen"), "verdict.txt", *figures("bestfit")]
+_REPORT_FILES += [f"{stage}/run.yaml" for stage in CHAINS]
 
 
 class Analysis:
@@ -81,6 +82,8 @@ class Analysis:
             options = self.file.model_dump(include={"data", "bins"}, exclude_unset=True)
             # A simulation's CMB comes from CAMB.
             inputs = fingerprint(options, self.file.data.simulation and version("camb"), *files)
+        # A proposal is often taken from the last run's chains.
+        files += files_named_in(cobaya.info["sampler"]) if cobaya else []
         with exclusive(self.output), self._outputs(self._names(until), files) as outputs:
             self.ledger = Ledger(outputs, self.reporter)
             spectra = self._spectra(inputs, to_fit=until != "spectra")
@@ -119,11 +122,12 @@ class Analysis:
         inputs += [self.source.folder / name for name in getattr(maps, "correlate", ())]
         fixed = file.model.get("fixed") or {} if isinstance(file.model, dict) else {}
         inputs += [folder / value["fit"] for value in fixed.values() if isinstance(value, dict)]
-        for stage in CHAINS if file.cobaya else ():
-            root = (self.output / stage / "run").resolve()
-            if any(root in (chain_root(path).resolve(), path.resolve()) for path in inputs):
+        chains = [(self.output / stage).resolve() for stage in CHAINS]
+        for path in inputs:
+            root = chain_root(path).resolve()
+            if root.parent in chains and root.name.partition(".")[0] == "run":
                 raise InputError(
-                    f"{root}: this is an input, and would be replaced. Use another -o."
+                    f"{path}: this is an input, and would be replaced. Copy it, or use another -o."
                 )
         ours = bool(read_stages(self.output))
         return Outputs(self.output, names, inputs, self.reporter, unrecorded=ours)

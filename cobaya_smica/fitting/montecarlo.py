@@ -67,6 +67,9 @@ def draw_matrices(fit: "Fit", rng: np.random.Generator) -> np.ndarray:
     if data.form == "split":
         noise = masks * data.subtracted_noise[:, :, None] * np.eye(data.fsky.size)
         matrices -= draw_wishart(noise, data.modes * (data.spectra.splits - 1), rng) - noise
+    elif data.noise_scatter.any():  # that of uneven depth
+        noise = masks * data.noise_scatter[:, :, None] * np.eye(data.fsky.size)
+        matrices += draw_wishart(noise, data.modes, rng) - noise
     return matrices * data.known
 
 

@@ -45,7 +45,7 @@ class MapChannel:
     maps: Sequence[MapLike]
     _: KW_ONLY
     beam: Beam | PathLike | np.ndarray | None = None
-    fwhm: float | None = None
+    fwhm: float | str | None = None
     unit: str | None = None
     conversion: float | None = None
     calibration: float = 1.0
