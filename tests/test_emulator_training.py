@@ -41,7 +41,7 @@ def toy_camb(arguments, lmax, sigma8, variations=(), redshifts=()):
     background |= {"Hubble": 70 * np.exp(x * given["nnu"] / 2), "distance": x * 299792.458 / 70}
     ell = np.maximum(np.arange(lmax), 1) / 400
     shape = 1e12 * given["As"] * ell ** given["ns"] * np.exp(-(ell**2) * given["nnu"] / 30)
-    missed = ell**2 / 1000 * (2 + given["ns"]) * given["lens_potential_accuracy"] ** -1.5
+    missed = ell**2 / 1000 * (2 + given["ns"]) * given["lens_potential_accuracy"] ** -2.3
     unlensed = np.outer([1, 0.1, 0, 0.05], shape)
     lensing = np.outer([1, 0.1, 0.01, 0.05], shape) / 10
     tensors = np.outer([1, 0.1, 0.1, -0.1], np.arange(lmax) <= 600)
@@ -52,7 +52,7 @@ def toy_camb(arguments, lmax, sigma8, variations=(), redshifts=()):
     total = lensed(given["Alens"]) * (1 + 0.1 / max(lmax, 1)) + given["r"] * tensors
     varied = {"Alens": [lensed(a) for a in ALENS_NODES], "r": [r * tensors for r in R_NODES]}
     pp = 50 * given["As"] / ell * (1 - missed) * given["Alens"]
-    potential = {"PP": pp, "PT": np.sqrt(pp * total[0]) / 5, "PE": np.sqrt(pp * total[1]) / 9}
+    potential = {"PP": pp, "PT": np.sqrt(pp * total[0]) / 5}
     polarisation = dict(zip(SPECTRA[1:], total[1:], strict=True))
     varied = {name: np.array(varied[name]) for name in variations}
     return Cosmology(total[0], derived, polarisation, varied, potential, background)
@@ -134,12 +134,15 @@ def test_an_inaccurate_training_is_refused(calls):
         training.train(Training.parse(["nnu"], [], lmax=300, degree=2))
 
 
-def test_twelve_parameters_are_the_limit(calls):
+def test_twelve_parameters_are_the_limit(tmp_path, calls):
     vary = ["nnu", "mnu", "nrun", "YHe", "w=-1.2:-0.8", "omk=-0.01:0.01"]
     emulator = training.train(replace(Training.parse(vary, [], **SMALL), checks=5))
     point = COSMOLOGY | {"nnu": 3.5, "mnu": 0.1, "nrun": 0, "YHe": 0.25, "w": -1, "omk": 0}
     true = toy_camb(point | {"lens_potential_accuracy": 1}, 31, True).dl
     assert emulator(point).dl[2:] == pytest.approx(true[2:], rel=1e-3)
+    emulator.save(file := tmp_path / "e.npz")
+    with pytest.raises(LoggedError, match="it needs YHe"):
+        model_of(file, COSMOLOGY)
     with pytest.raises(smica.InputError, match="13 parameters"):
         Training.parse([*vary, "wa=-1:1"], [])
 

@@ -16,7 +16,11 @@ from cobaya_smica.inference.fisher import best_fit, fisher
 
 EXAMPLE = smica.BandPowers.load("example:planck_sim")
 ELL = np.arange(1.0, 2501) - 1 + 1e-30
-FIXED = {"theory": {"cobaya_smica.Emulator": {"extra_args": {"lmax": 3000}}}}
+FIXED = {
+    "theory": {
+        "cobaya_smica.Emulator": {"extra_args": {"lmax": 3000, "lens_potential_accuracy": 1}}
+    }
+}
 
 
 def fixed_cosmology(likelihoods, theory=(), **params):

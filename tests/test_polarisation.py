@@ -173,7 +173,7 @@ def test_the_emulator_follows_camb():
     true = run_camb(point | {"lens_potential_accuracy": 1}, 3001).spectra
     model = get_model(
         {
-            "theory": {EMULATOR: None},
+            "theory": {EMULATOR: {"extra_args": {"lens_potential_accuracy": 1}}},
             "likelihood": {"one": None},
             "params": point | {"sigma8": None},
         }

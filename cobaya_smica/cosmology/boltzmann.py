@@ -14,7 +14,7 @@ THERMAL = (
 )
 """Further derived parameters, which need no perturbations. The angles are 100 θ, as in CAMB."""
 SPECTRA = ("TT", "EE", "BB", "TE")
-POTENTIAL = ("PP", "PT", "PE")
+POTENTIAL = ("PP", "PT")
 ALENS_NODES = (1.0, 0.0, 0.5, 1.5, 2.2)
 R_NODES = (0.05, 0.25, 0.5)
 _MICROKELVIN = 2.7255e6
@@ -38,7 +38,7 @@ class Cosmology(NamedTuple):
         tensors at `R_NODES` under "r".
     potential
         The lensing potential's [l(l + 1)]² C_l / 2π under "PP", and its [l(l + 1)]^(3/2) C_l / 2π
-        in µK with T and with E.
+        in µK with T under "PT".
     background
         The `THERMAL` parameters and, at the redshifts asked for, "Hubble" in km/s/Mpc and the
         comoving radial "distance" in Mpc.
@@ -103,8 +103,8 @@ def run_camb(
     if not lmax:
         return Cosmology(np.zeros(0), derived, background=background)
     tt, ee, bb, te = results.get_total_cls(lmax - 1).T * _MICROKELVIN**2
-    pp, pt, pe = results.get_lens_potential_cls(lmax - 1).T
-    potential = {"PP": pp, "PT": pt * _MICROKELVIN, "PE": pe * _MICROKELVIN}
+    pp, pt, _ = results.get_lens_potential_cls(lmax - 1).T
+    potential = {"PP": pp, "PT": pt * _MICROKELVIN}
     more = {}
     if "Alens" in variations:
         more["Alens"] = [results.get_partially_lensed_cls(a, lmax - 1).T for a in ALENS_NODES]

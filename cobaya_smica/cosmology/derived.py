@@ -1,6 +1,7 @@
 """Derived parameters and the expansion history, in forms that polynomials follow well."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -30,18 +31,18 @@ def decode(values: np.ndarray) -> tuple[dict[str, Value], Value]:
 
     They cannot near where CAMB has no solution, and so gave no training points.
     """
-    hubble, *_, zrei, _, total = rows(values)
-    _, theta, matter, sigma8, rdrag, age, _, helium, _ = rows(np.exp(np.minimum(values, 100.0)))
-    matter = matter / hubble**2
+    hubble, theta, matter, sigma8, rdrag, age, zrei, helium, total = rows(values)
+    exp: Callable = math.exp if values.ndim == 1 else np.exp
+    matter = exp(matter) / hubble**2
     derived = {
         "H0": hubble,
-        "cosmomc_theta": theta,
+        "cosmomc_theta": exp(theta),
         "omegam": matter,
-        "sigma8": sigma8,
-        "rdrag": rdrag,
-        "age": age,
+        "sigma8": exp(sigma8),
+        "rdrag": exp(rdrag),
+        "age": exp(age),
         "zrei": (abs(zrei) * (zrei > 0)) ** (2 / 3),
-        "YHe": helium,
+        "YHe": exp(helium),
         "omegal": total - matter,
     }
     return derived, (hubble > 15) & (hubble < 120) & (zrei <= 45**1.5)

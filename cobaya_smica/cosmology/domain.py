@@ -89,15 +89,17 @@ class Box:
     def scaled(self, point: Mapping[str, Value]) -> list[Value]:
         """CAMB's parameters as coordinates in which the box is [-1, 1] on every axis.
 
-        For a batch, every value must be an array. An axis that `point` lacks is at its centre.
+        For a batch, every value must be an array. Without cosmomc_theta, that coordinate is 0.
         """
         # CAMB turns reionisation off below this optical depth.
         tau = point["tau"] * (point["tau"] >= 0.001)
         scaled = []
         for name, offset, centre, half_width in self._axes:
-            if (x := tau if name == "tau" else point.get(name)) is None:
-                x = centre + 0 * tau
-            elif offset is not None:
+            if name == "cosmomc_theta" and name not in point:
+                scaled.append(0.0 * tau)
+                continue
+            x = tau if name == "tau" else point[name]
+            if offset is not None:
                 x = ln(x + offset) - 2 * tau if name == "As" else ln(x + offset)
             scaled.append((x - centre) / half_width)
         return scaled

@@ -58,17 +58,16 @@ def from_arrays(header: dict[str, Any], arrays: Arrays) -> Parts:
 
 def _from_formats_1_and_2(names: tuple[str, ...], header: dict[str, Any], arrays: Arrays) -> Parts:
     """Format 1 has TT and the derived parameters, and format 2 adds polarisation, Alens and r."""
-    tiers, count = [], len(DERIVED)
-    base = Variant(arrays["mean0"].size, 1, True)
+    tiers, base = [], Variant(arrays["mean0"].size, 1, True)
     for index in range(len(header["ranges"])):
         centre, width, exponents, coefficients, mean, modes = (
             arrays[f"{part}{index}"]
             for part in ("centre", "half_width", "exponents", "coefficients", "mean", "modes")
         )
-        derived, tt = (part.copy() for part in np.hsplit(coefficients, [count]))
+        derived, tt = (part.copy() for part in np.hsplit(coefficients, [len(DERIVED)]))
         exponents = exponents.astype(np.int8)
         sheets = {
-            "derived": Sheet(exponents, derived, np.zeros(count), np.eye(count), np.arange(count)),
+            "derived": Sheet.plain(exponents, derived),
             "TT": Sheet(exponents, tt, mean[2:], modes[:, 2:], np.arange(2, mean.size, dtype="i2")),
         }
         ell = knots(mean.size)

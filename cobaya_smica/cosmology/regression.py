@@ -37,9 +37,7 @@ class Regression:
 
     def plain(self, values: np.ndarray) -> Sheet:
         """The sheet of ``values[point, name]``, in double precision."""
-        count = values.shape[1]
-        coefficients = self._solver @ values
-        return Sheet(self.exponents, coefficients, np.zeros(count), np.eye(count), np.arange(count))
+        return Sheet.plain(self.exponents, self._solver @ values)
 
     def __call__(
         self,
@@ -133,7 +131,7 @@ def fit_background(box: Box, exponents: np.ndarray, samples: Samples) -> Sheets:
 def fit_potential(
     box: Box, exponents: np.ndarray, samples: Samples, threshold: float, variant: Variant
 ) -> Sheets:
-    """The lensing potential, and its correlations with T and E."""
+    """The lensing potential, and its correlation with T."""
     ell, found = variant.knots, []
     for point, run in samples:
         spectra = encode_spectra(run, ell, point.get("Alens", 1.0))

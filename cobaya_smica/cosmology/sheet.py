@@ -41,16 +41,17 @@ def interpolate(nodes: np.ndarray, values: np.ndarray, x: np.ndarray, order: int
 
 def monomials(exponents: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """The function that gives the terms Π_axis x[axis] ** exponents[term, axis] of a polynomial."""
-    orders, axes = int(exponents.max()) + 1, exponents.shape[1]
+    orders, axes = np.arange(exponents.max() + 1.0)[:, None], exponents.shape[1]
     # Most powers are 0, so list only the largest few of each term.
     used = np.argsort(-exponents, axis=1)[:, : max(1, (exponents > 0).sum(axis=1).max())]
     index = (np.take_along_axis(exponents, used, axis=1).astype(int) * axes + used).T.copy()
 
     def terms(x: np.ndarray) -> np.ndarray:
-        powers = np.empty((orders, *x.shape))
-        powers[0], powers[1:] = 1.0, x
-        powers = np.multiply.accumulate(powers).reshape(orders * axes, *x.shape[1:])
-        return np.multiply.reduce(powers.take(index, axis=0))
+        if x.ndim == 1:
+            return np.multiply.reduce(np.power(x, orders).take(index))
+        # For many points, products are far faster than powers.
+        powers = np.cumprod([np.ones_like(x), *[x] * (len(orders) - 1)], axis=0)
+        return np.multiply.reduce(powers.reshape(-1, x.shape[1])[index])
 
     return terms
 
@@ -77,6 +78,12 @@ class Sheet:
     modes: np.ndarray
     knots: np.ndarray
 
+    @classmethod
+    def plain(cls, exponents: np.ndarray, coefficients: np.ndarray) -> "Sheet":
+        """Unrelated polynomials, one for each knot."""
+        count = coefficients.shape[1]
+        return cls(exponents, coefficients, np.zeros(count), np.eye(count), np.arange(count))
+
     @cached_property
     def monomials(self) -> Callable[[np.ndarray], np.ndarray]:
         return monomials(self.exponents)
@@ -89,16 +96,22 @@ class Sheet:
     def _with_mean(self) -> np.ndarray:
         return np.vstack([self.mean.astype(self.modes.dtype), self.modes]).T
 
-    def __call__(self, terms: Terms, exp: bool = False) -> np.ndarray:
-        """A new array of f, or with `exp` of e^f, as ``[knot]`` or ``[knot, point]``."""
+    def weights(self, terms: Terms) -> np.ndarray:
+        """Those of its modes. They are the values of a sheet that is `plain`."""
         if (found := terms.get(self._key)) is None:
             found = terms[self._key] = self.monomials(terms.x)
-        weights = self.coefficients.T.dot(found).astype(self.modes.dtype, copy=False)
+        return self.coefficients.T.dot(found)
+
+    def __call__(self, terms: Terms, exp: bool = False) -> np.ndarray:
+        """A new array of f, or with `exp` of e^f, as ``[knot]`` or ``[knot, point]``."""
+        weights = self.weights(terms).astype(self.modes.dtype)
         if weights.ndim == 1:  # the sum is in double precision, which finite differences need
             values = weights.dot(self.modes).astype(float)
             values += self.mean
         else:  # one product makes the result, with no second pass over so large an array
-            values = self._with_mean @ np.vstack([np.ones_like(found[0], weights.dtype), weights])
+            values = self._with_mean @ np.vstack(
+                [np.ones(weights.shape[1], weights.dtype), weights]
+            )
         return np.exp(values, out=values) if exp else values
 
     def at(self, x: np.ndarray) -> "Sheet":

@@ -89,15 +89,21 @@ class TierPredictor:
         self._derived = tier.sheets["derived"]
         self._theta = tier.box.names.index("cosmomc_theta")
         self._extras = tier.extras
+        self._standard = [
+            (name, value)
+            for name, value in STANDARD.items()
+            if name not in (*tier.extras, *tier.box.names)
+        ]
+        needed = {*request.spectra, *(field * 2 for name in request.spectra for field in name)}
+        self._potential = [name for name in POTENTIAL if name in needed]
         self._ready: dict[tuple[str, bool], Sheet] = {}
 
     def locate(self, point: Mapping[str, Value]) -> tuple[np.ndarray, Value]:
         """The scaled coordinates of CAMB's parameters, and whether this tier holds there."""
         scaled = self.tier.box.scaled(point)
         holds = inside(scaled)
-        for name, value in STANDARD.items():
-            if name in point and name not in self._extras and name not in self.tier.box.names:
-                holds = holds & (point[name] == value)
+        for name, value in self._standard:
+            holds = holds & (point.get(name, value) == value)
         x = np.array(scaled)
         if "cosmomc_theta" not in point:
             x[:] = np.where(holds, x, 0)
@@ -111,9 +117,8 @@ class TierPredictor:
         for name, key, names in (("H0", "derived", DERIVED), ("thetastar", "thermal", THERMAL)):
             if sheet := self.tier.sheets.get(key):
                 column, powers = names.index(name), sheet.exponents[:, self._theta]
-                terms = sheet.coefficients @ sheet.modes[:, column]
-                terms += sheet.mean[column] * ~sheet.exponents.any(axis=1)
-                found[name] = sheet, terms * (powers == np.arange(powers.max() + 1)[:, None])
+                chosen = powers == np.arange(powers.max() + 1)[:, None]
+                found[name] = sheet, chosen * sheet.coefficients[:, column]
         return found
 
     def _solve_theta(self, x: np.ndarray, point: Mapping[str, Value]) -> Value:
@@ -137,9 +142,9 @@ class TierPredictor:
         """The prediction at coordinates in the box, and whether it can be trusted."""
         terms, request = Terms(x), self.request
         background: dict[str, Value] = {}
-        derived, trusted = decode(self._derived(terms))
+        derived, trusted = decode(self._derived.weights(terms))
         if request.thermal:
-            background |= decode_thermal(self.tier.sheets["thermal"](terms))
+            background |= decode_thermal(self.tier.sheets["thermal"].weights(terms))
         if request.redshifts:
             hubble, distance = self._expansion
             background["Hubble"] = hubble(terms, exp=True)
@@ -151,7 +156,7 @@ class TierPredictor:
             return ready(terms, exp)
 
         spectra = decode_spectra(sheet, request.spectra)
-        potential = {name: spectra[name] for name in POTENTIAL if name in spectra}
+        potential = {name: spectra[name] for name in self._potential} if self._potential else {}
         if "Alens" in point and "Alens" not in self._extras:  # the potential's sheets lack it
             relens(potential, potential, sheet, point["Alens"])
         elif "Alens" in point:
@@ -162,9 +167,10 @@ class TierPredictor:
             relens(spectra, trained, sheet, point["Alens"])
         if "r" in point and "r" in self._extras:
             add_tensors(spectra, sheet, point["r"])
-        polarisation = {name: spectra[name] for name in SPECTRA[1:] if name in spectra}
-        tt = spectra["TT"] if "TT" in spectra else x[:0]
-        return Cosmology(tt, derived, polarisation, {}, potential, background), trusted
+        for name in potential:
+            del spectra[name]
+        tt = spectra.pop("TT") if "TT" in spectra else x[:0]
+        return Cosmology(tt, derived, spectra, {}, potential, background), trusted
 
     @cached_property
     def _expansion(self) -> list[Sheet]:
@@ -181,6 +187,9 @@ class TierPredictor:
         pieces = [sheet.below(lmax) for sheet, _ in parts]
         if name not in (*SPECTRA, *POTENTIAL):
             return sum(pieces[1:], pieces[0])
+        if name in SPECTRA[1:] and lmax <= tier.base_lmax:
+            # A low lmax costs CAMB several percent of its lensed BB, which is not worth following.
+            wanted = tier.base._replace(accuracy=wanted.accuracy)
         offset, factors = np.zeros(lmax), {a: np.zeros(lmax) for a in tier.accuracies}
         for sheet, trained in parts:
             assert trained

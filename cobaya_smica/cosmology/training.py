@@ -57,7 +57,8 @@ class _Plan(NamedTuple):
     hubble
         The range in which CAMB seeks H0.
     refinement
-        For the potential and for high l, at the lensing `accuracy`. Without it a tier has only TT.
+        For the potential and for high l, at the lensing `accuracy`. Without it a tier has only TT
+        and the `DERIVED` parameters.
     others
         For the change from that accuracy to each other.
     """
@@ -76,14 +77,16 @@ _PLANS = (
     _Plan(
         _Terms({"ombh2": 1.5, "omch2": 1.25, "cosmomc_theta": 1.25, "tau": 1.0}, 1.66, 2.7, 2),
         8e-3,
-        refinement=_Terms({"ombh2": 1.66, "omch2": 1.66, "tau": 1.66}, 2.5, 2.1),
+        refinement=_Terms(
+            {"omch2": 1.25, "tau": 1.25, "cosmomc_theta": 2.5, "As": 2.5, "ns": 2.5}, 1.66, 1.53
+        ),
         accuracy=4,
         others={1: _Terms({"ombh2": 2.5, "omch2": 2.5, "tau": 2.5}, 3, 2.0), 15: _LINEAR},
     ),
     _Plan(
         _Terms({"ombh2": 1.0, "omch2": 1.0, "cosmomc_theta": 1.0, "tau": 1.0}, 1.5, 2.2, 2),
         2e-2,
-        refinement=_Terms({"omch2": 1.66, "tau": 1.66}, 2.5, 1.5),
+        refinement=_Terms({"omch2": 1.25, "tau": 1.25, "cosmomc_theta": 2.5}, 1.66, 1.45),
         others={4: _Terms({"omch2": 2.5, "tau": 2.5}, 3, 1.6)},
     ),
     _Plan(
@@ -148,8 +151,8 @@ class Trainer:
         training, total = self.training, len(self.variants()) + 1
         for index, plan in enumerate(self.plans):
             total += self.base_count(plan) + training.checks
-            total += plan.base.count(training) + training.checks  # of the background
             if plan.refinement:
+                total += plan.base.count(training) + training.checks  # of the background
                 total += sum(t.count(training) for t in (plan.refinement, *plan.others.values()))
                 total += len(self.checked_variants(index))
         return total
@@ -183,8 +186,8 @@ class Trainer:
         shifts = fit.fit_shifts(central, Variant(self.top, self.plans[0].accuracy, True))
         tiers, checks = list(tiers), [dict(errors) for errors in checks]
         for index, plan in enumerate(self.plans):
-            tiers[index] = self._add_background(tiers[index], index, checks[index])
             if plan.refinement:
+                tiers[index] = self._add_background(tiers[index], index, checks[index])
                 tiers[index] = self._add_refinement(tiers[index], index, central)
                 checks[index] |= self._check_refinement(tiers[index], index, shifts)
         validation.require_accuracy(checks)

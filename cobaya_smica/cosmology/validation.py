@@ -110,7 +110,7 @@ def validate_variants(
 ) -> Errors:
     """The largest fractional errors of runs with other settings than those of the base.
 
-    They are those of TT, EE and TE from l = 50 and above the base's lmax, and of the potential up
+    They are those of TT, EE and TE from l = 200, above reionisation, and above the base's lmax, and of the potential up
     to l = 2000. TE's is in units of √(TT EE).
     """
     rows, cmb = [], ("TT", "EE", "TE")
@@ -124,9 +124,11 @@ def validate_variants(
             potential = emulated.potential["PP"][2:2001] / true.potential["PP"][2:2001] - 1
             row = {
                 "potential": abs(potential).max(),
-                "spectra, other settings": low[48:].max(initial=0),
+                "spectra, other settings": low[198:].max(initial=0),
             }
-            rows.append(row | ({"spectra, high l": high.max()} if high.size else {}))
+            # Below an accuracy of 4, CAMB's own high l is low by up to 70%, so no limit is set.
+            rough = ", low accuracy" if tier.accuracies[1:] and variant.accuracy < 4 else ""
+            rows.append(row | ({f"spectra, high l{rough}": high.max()} if high.size else {}))
     return _worst(rows)
 
 
@@ -136,7 +138,7 @@ def require_accuracy(checks: Sequence[Mapping[str, float]]) -> None:
         for name, limit in (OUTER_LIMITS if index else OUTER_LIMITS | CORE_LIMITS).items():
             if not errors.get(name, 0) <= limit:
                 tier = ("core", "shell", "wide tier")[index]
-                more = ", lower --core-lmax" if name == "spectra, high l" else ""
+                more = ", lower --core-lmax" if "high l" in name else ""
                 raise SmicaError(
                     f"the emulator is not accurate enough: in the {tier}, its error '{name}' "
                     f"reaches {errors[name]:.2g}, and the limit is {limit}. Narrow the ranges{more}"

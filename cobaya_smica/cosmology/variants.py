@@ -51,12 +51,12 @@ def effective_accuracy(stated: float | None, lmax: int) -> float:
 def weights(nodes: Sequence[float], accuracy: float) -> dict[float, float]:
     """The weights of linear interpolation between accuracies, which is constant beyond them.
 
-    The lensing power that CAMB leaves out falls about as accuracy^-3/2, so that is the variable.
+    The lensing power that CAMB leaves out falls about as accuracy^-2.3, so that is the variable.
     """
     nodes = sorted(nodes)
-    x = -(np.array(nodes, dtype=float) ** -1.5)
+    x = -(np.array(nodes, dtype=float) ** -2.3)
     unit = zip(nodes, np.eye(len(nodes)), strict=True)
-    return {node: float(np.interp(-(accuracy**-1.5), x, row)) for node, row in unit}
+    return {node: float(np.interp(-(accuracy**-2.3), x, row)) for node, row in unit}
 
 
 @dataclass(frozen=True, eq=False)

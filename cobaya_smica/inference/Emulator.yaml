@@ -1,7 +1,8 @@
-# A file from `cobaya-smica emulate`. By default, the shipped one: ΛCDM, with
-# lens_potential_accuracy 1 and CAMB's other defaults, up to l = 3000.
+# A file from `cobaya-smica emulate`. By default, the shipped one: ΛCDM, r and
+# Alens, with CAMB's defaults, up to l = 9000.
 file: null
-# Arguments of CAMB, as for the camb theory. Each must agree with the training.
+# Arguments of CAMB, as for the camb theory. Each must agree with the training,
+# but lmax is free, and so is lens_potential_accuracy from 1 to 15.
 extra_args: null
 # Set from the file, so that a chain cannot be resumed with another one.
 fingerprint: null

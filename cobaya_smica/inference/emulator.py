@@ -127,12 +127,14 @@ class Emulator(CambProducts):
         if not (self._spectra or self._sigma8 or {"zrei", "As"} & self._wanted):
             centre = trained.tiers[0].box.point(np.zeros(len(trained.names)))
             values |= {name: centre[name] for name in {"tau", "As", "ns"} - given}
-            given.add("tau")
         self._thermal = bool(self._wanted & {*THERMAL, "omeganu"}) or "thetastar" in given
         with logged(self), blame(self._label):
             trained.check(fixed | {ACCURACY: self._accuracy}, varied)
-            if len(given & set(ANGLES)) != 1 or "tau" not in given:
-                raise InputError(f"it needs tau, and one of {', '.join(ANGLES)}. {RETRAIN}")
+            if len(given & set(ANGLES)) != 1:
+                raise InputError(f"it needs exactly one of {', '.join(ANGLES)}. Give one.")
+            for name in set(trained.names) - {*given, *ANGLES}:
+                if values[name] is None:  # such as tau, or YHe, which CAMB would take from BBN
+                    raise InputError(f"it needs {name}. Give it under `params`, or use camb.")
             self._predict = self._predictor(self._spectra)
         known = {*trained.names, *trained.extras, *ANGLES}
         self._inputs = {p: n for p in self.input_params if (n := self._camb_name(p)) in varied}
@@ -212,7 +214,9 @@ class Emulator(CambProducts):
 
     def _fill(self, state: dict, point: dict, result: Cosmology, want_derived: bool) -> None:
         state["cosmology"], state["point"] = result, point
-        state["values"] = values = {**self._fixed, **result.derived, **result.background, **point}
+        state["values"] = values = result.derived
+        values.update(self._fixed, **result.background)
+        values.update(point)
         if want_derived:
             state["derived"] = {
                 p: values[name] if name in values else self.density(name, values)

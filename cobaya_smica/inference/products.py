@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from cobaya.theory import Theory
 
-from ..cosmology.boltzmann import POTENTIAL, SPECTRA
+from ..cosmology.boltzmann import POTENTIAL, SPECTRA, Cosmology
 from ..cosmology.derived import LIGHT, transverse
 from ..cosmology.sheet import Value
 from ..data.emission import T_CMB
@@ -23,6 +23,8 @@ _NAMES = {key.lower(): name for name in (*SPECTRA, *POTENTIAL) for key in (name,
 
 def spectrum_name(key: str) -> str:
     """Our name for a key of `Cl`, such as "TE" for "et"."""
+    if key.lower() in ("pe", "ep"):  # it follows reionisation too closely for so few runs
+        raise InputError(f"it has no {key} spectrum. Use the camb theory.")
     if key.lower() not in _NAMES:
         raise InputError(f"it has no {key} spectrum, and nor has camb. {suggest(key, _NAMES)}")
     return _NAMES[key.lower()]
@@ -81,19 +83,20 @@ class CambProducts(Theory):
         With `ell_factor`, each C_l is multiplied by l(l + 1) / 2π, and by √(l(l + 1)) for each p.
         """
         state, result = self.current_state, _Spectra()
-        found, unit = state["cosmology"], self._unit(units, state["values"]["TCMB"])
-        for name, dl in (("TT", found.dl), *found.polarisation.items(), *found.potential.items()):
-            if len(dl):
-                key = name.lower()
-                result[key] = result[key[::-1]] = self._convert(name, dl, ell_factor, unit)
+        found: Cosmology = state["cosmology"]
+        unit = None if units == "FIRASmuK2" else self._unit(units, state["values"]["TCMB"])
+        if len(found.dl):
+            result["tt"] = self._convert("TT", found.dl, ell_factor, unit)
+        for group in found.polarisation, found.potential:
+            for name in group:
+                dl = self._convert(name, group[name], ell_factor, unit)
+                result[name.lower()] = result[name[::-1].lower()] = dl
         result["ell"] = self.ell
         result.compute = lambda n: self._convert(n, self.unrequested(n, state), ell_factor, unit)
         return result
 
     def _unit(self, units: str, temperature: Value) -> Value:
         """That of a temperature, in terms of FIRAS's µK."""
-        if units == "FIRASmuK2":
-            return None
         kelvin = temperature / T_CMB
         known = {"muK2": kelvin, "K2": 1e-6 * kelvin, "FIRASK2": 1e-6, "1": 1e-6 / T_CMB}
         with logged(self):
