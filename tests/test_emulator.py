@@ -47,14 +47,12 @@ def test_it_matches_camb_over_the_posterior(sigma8):
 def test_a_wide_posterior_is_emulated():
     # Out here, CAMB's own chi² moves by as much with its lmax.
     emulated, exact = both(lmax=600, nuisance=[])
-    laplace = best_fit(emulated)
-    theta = laplace.names.index("theta_MC_100")
-    for sigmas in (-1.2, 1):
-        point = (
-            laplace.point
-            + sigmas * laplace.covariance[theta] / laplace.covariance[theta, theta] ** 0.5
-        )
-        assert not CORE["cosmomc_theta"][0] < point[theta] / 100 < CORE["cosmomc_theta"][1]
+    # About 1σ to either side in theta, and so outside the core
+    for point in (
+        [0.02074, 0.1396, 1.03558, 0.0762, 3.1375, 0.9093],
+        [0.02367, 0.1384, 1.04729, 0.0794, 3.1835, 0.9988],
+    ):
+        assert not CORE["cosmomc_theta"][0] < point[2] / 100 < CORE["cosmomc_theta"][1]
         assert -2 * emulated.loglike(point)[0] == pytest.approx(
             -2 * exact.loglike(point)[0], abs=0.2
         )

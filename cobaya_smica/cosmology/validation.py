@@ -110,7 +110,7 @@ def validate_variants(
 ) -> Errors:
     """The largest fractional errors of runs with other settings than those of the base.
 
-    They are those of TT, EE and TE from l = 200, above reionisation, and above the base's lmax, and of the potential up
+    They are those of TT, EE and TE from l = 200 and above the base's lmax, and of the potential up
     to l = 2000. TE's is in units of √(TT EE).
     """
     rows, cmb = [], ("TT", "EE", "TE")
