@@ -87,7 +87,7 @@ class ACT(Likelihood):
     def get_requirements(self):
         return {"Cl": dict.fromkeys(self.windows, self.ell[-1])}
 
-    def logp(self, A_act, P_act):
+    def logp(self, A_act, P_act, _derived=None):
         dl = self.provider.get_Cl(ell_factor=True)
         bands = [
             dl[key][self.ell] @ w[:, 1:] / P_act ** key.count("e")

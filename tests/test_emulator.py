@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skies import quickstart
 
+import cobaya_smica as smica
 from cobaya_smica.cosmology.domain import CORE, SHELL, WIDE, Box
 from cobaya_smica.cosmology.emulator import TrainedEmulator
 from cobaya_smica.inference.fisher import best_fit
@@ -47,15 +48,20 @@ def test_it_matches_camb_over_the_posterior(sigma8):
 def test_a_wide_posterior_is_emulated():
     # Out here, CAMB's own chi² moves by as much with its lmax.
     emulated, exact = both(lmax=600, nuisance=[])
+    bands = smica.BandPowers.load("example:planck_sim")
     # About 1σ to either side in theta, and so outside the core
     for point in (
         [0.02074, 0.1396, 1.03558, 0.0762, 3.1375, 0.9093],
         [0.02367, 0.1384, 1.04729, 0.0794, 3.1835, 0.9988],
     ):
         assert not CORE["cosmomc_theta"][0] < point[2] / 100 < CORE["cosmomc_theta"][1]
-        assert -2 * emulated.loglike(point)[0] == pytest.approx(
-            -2 * exact.loglike(point)[0], abs=0.2
-        )
+        binned = []
+        for model in emulated, exact:
+            model.loglike(point)
+            dl = model.provider.get_Cl(ell_factor=True)["tt"][:600]
+            binned.append(bands.binned(np.pad(dl, (0, 3000 - dl.size))))
+        error = ((binned[0] - binned[1]) / bands.sigma)[bands.lmax <= 600]
+        assert 2 * np.linalg.norm(error) < 0.2  # the rms error in chi² over skies
     assert emulated.theory[EMULATOR].camb_calls == 0
 
 
