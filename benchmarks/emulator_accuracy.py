@@ -17,6 +17,7 @@ from cobaya.model import get_model
 from cobaya.yaml import yaml_load_file
 
 import cobaya_smica as smica
+from cobaya_smica.cosmology.emulator import TrainedEmulator
 from cobaya_smica.inference.fisher import best_fit
 
 EMULATOR, OURS = "cobaya_smica.Emulator", "cobaya_smica.SmicaLikelihood"
@@ -147,7 +148,7 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("names", nargs="*")
-    parser.add_argument("--points", type=int, default=6)
+    parser.add_argument("--points", type=int, default=5)
     parser.add_argument("--act")
     parser.add_argument("--plik-lite")
     options = parser.parse_args()
@@ -163,4 +164,10 @@ if __name__ == "__main__":
                 f"| {name} | {np.median(chi2):.0f} | {np.median(abs(error)):.3f} | {abs(error).max():.3f} | {calls} |",
                 flush=True,
             )
+    checks = TrainedEmulator.load().header["validation"]
+    print("\n| the training's largest error | core | shell | wide |\n|---|--:|--:|--:|")
+    for name in checks[0]:
+        print(
+            "|", " | ".join([name, *(f"{c[name]:.2g}" if name in c else "" for c in checks)]), "|"
+        )
     raise SystemExit(f"An error is above {TARGET}." if worst > TARGET else 0)

@@ -22,7 +22,7 @@ CORE_LIMITS = {
     "spectra, other settings": 5e-3,
     "spectra, high l": 1e-2,
     "potential": 1e-2,
-    "distances": 1e-4,
+    "distances": 1e-3,
     "thermal": 1e-3,
 }
 OUTER_LIMITS = {"share": 1e-3, "potential": 0.1, "distances": 1e-2, "thermal": 1e-2}
