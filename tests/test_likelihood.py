@@ -1,3 +1,4 @@
+import re
 import shutil
 from dataclasses import replace
 from typing import ClassVar
@@ -203,6 +204,18 @@ def test_post_reweights_with_a_new_cut(tmp_path):
     model = get_model(quickstart(lmax=2400))
     point = {name: row[name] for name in model.parameterization.sampled_params()}
     assert row[f"chi2__{LIKELIHOOD}"] == pytest.approx(-2 * model.loglike(point)[0], abs=1e-3)
+
+
+def test_a_chain_of_another_version_takes_post_but_does_not_resume(tmp_path):
+    run(short_chain(tmp_path / "c", 30))
+    record = tmp_path / "c.updated.yaml"
+    record.write_text(re.sub(r"sha256-\w+", "sha256-other", record.read_text()))
+    prior = {"suffix": "p", "add": {"prior": {"narrow": "lambda ns: -ns"}}}
+    _, result = run({"output": str(tmp_path / "c"), "post": prior})
+    rows = result.samples(combined=True)
+    assert rows["minuslogprior__narrow"].to_numpy() == pytest.approx(rows["ns"].to_numpy())
+    with pytest.raises(LoggedError, match="changed after this chain was started"):
+        run(str(tmp_path / "c"), resume=True)
 
 
 def test_minimize_and_evaluate_agree_with_gauss_newton():

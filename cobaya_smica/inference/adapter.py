@@ -9,7 +9,7 @@ from cobaya.log import LoggedError
 
 from ..data.errors import InputError, SmicaError, suggest
 from ..data.files import PathLike, fingerprint, locate
-from .internals import provider_of
+from .internals import is_post, provider_of
 
 REFIT_PRODUCT = "bandpowers_from_a_file_or_SmicaRefit"
 """cobaya quotes this name when a likelihood has neither."""
@@ -38,9 +38,13 @@ def names_in(value: Any, option: str) -> list[str]:
     return names
 
 
-def check_unchanged(recorded: str | None, current: str, what: str) -> None:
-    """Cobaya's own check before resuming compares options, and never reads files."""
-    if recorded not in (None, current):
+def check_unchanged(component: Any, current: str, what: str) -> None:
+    """Refuse to go on with a chain whose recorded `fingerprint` is not the `current` one.
+
+    Cobaya's own check before resuming compares options, and never reads files. Its `post` weighs
+    old samples anew, for which any change is allowed.
+    """
+    if component.fingerprint not in (None, current) and not is_post(component.provider.model):
         raise InputError(
             f"{what} changed after this chain was started, or cobaya_smica did, so the chain "
             "cannot go on. Restore them, or start a new chain from your own yaml, without the "

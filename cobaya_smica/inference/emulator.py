@@ -59,7 +59,6 @@ class Emulator(CambProducts):
         self._label = f"the emulator {self.file}" if self.file else "the shipped emulator"
         with logged(self), blame(self._label):
             self._trained = TrainedEmulator.load(self.file)
-            check_unchanged(self.fingerprint, self._trained.fingerprint(), "it")
             for option in ("external_primordial_pk", "use_non_linear_ratio"):
                 if getattr(self, option):
                     raise InputError(f"it cannot follow `{option}`. Use the camb theory.")
@@ -113,6 +112,8 @@ class Emulator(CambProducts):
 
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
+        with logged(self):
+            check_unchanged(self, self._trained.fingerprint(), self._label)
         trained, constants = self._trained, provider.model.parameterization.constant_params()
         fixed = self._settings | {
             self._camb_name(p): constants[p] for p in self.input_params if p in constants

@@ -25,6 +25,11 @@ def may_change_at_resume(*options: str) -> Callable[[Any], Any]:
     return decorate
 
 
+def is_post(model: Any) -> bool:
+    """Whether `post` made this model, which it marks with the likelihood "one"."""
+    return "one" in model.likelihood
+
+
 def provider_of(provider: Any, product: str) -> Any:
     """The theory that gives a product."""
     return provider.requirement_providers[product]

@@ -109,8 +109,7 @@ class SmicaLikelihood(Likelihood):
     def initialize(self) -> None:
         with logged(self):
             data = chosen_bands(vars(self))
-            source = f"{self.bandpowers or 'the data'} or the template"
-            check_unchanged(self.fingerprint, checked(type(self), vars(self), data), source)
+            self._digest = checked(type(self), vars(self), data)
         self.prefix = self.prefix or ""
         self.refitted = data is None
         self._reach: dict[str, int] = {}
@@ -163,6 +162,8 @@ class SmicaLikelihood(Likelihood):
 
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
+        with logged(self):
+            check_unchanged(self, self._digest, f"{self.bandpowers or 'the data'} or the template")
         if not self._reach:
             refit = provider_of(provider, REFIT_PRODUCT)
             with logged(self):

@@ -70,7 +70,7 @@ class NuisanceTerm(HelperTheory):
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
         with logged(self):
-            check_unchanged(self.fingerprint, self._fingerprint(vars(self)), "its code or a file")
+            check_unchanged(self, self._fingerprint(vars(self)), "its code or a file")
             if not self.ell.size:
                 raise InputError(
                     "no likelihood uses this nuisance term, so its parameters would be sampled for "

@@ -149,8 +149,7 @@ class SmicaRefit(Theory):
         self._threads = ThreadpoolController().select(user_api="blas")
         self._request: dict[str, Any] | None = None
         with logged(self):
-            self.refit, digest = _prepare(vars(self))
-            check_unchanged(self.fingerprint, digest, f"{self.spectra} (or the model)")
+            self.refit, self._digest = _prepare(vars(self))
         self._levels = _levels(self.refit)
         self.mpi_info("The stand-alone fit:\n%s", self.refit.fit.summary())
 
@@ -183,6 +182,7 @@ class SmicaRefit(Theory):
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
         with logged(self):
+            check_unchanged(self, self._digest, f"{self.spectra} (or the model)")
             if self._request is None:
                 raise InputError(
                     "no likelihood takes the refit's band powers, so its parameters would be "
