@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names are imported on first use, so that cobaya-run loads no plotting or map library.
 _MODULES = {

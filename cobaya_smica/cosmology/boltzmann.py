@@ -82,6 +82,8 @@ def run_camb(
         raise InputError(f"CAMB does not know a setting ({error}). Check its spelling.") from None
     except (camb.baseconfig.CAMBError, camb.baseconfig.CAMBValueError) as error:
         raise NoSolution(f"CAMB has no solution at {dict(arguments)}: {error}") from None
+    if not hasattr(params, "bbn_predictor"):  # CAMB sets none where `YHe` is given
+        params.bbn_predictor = camb.bbn.get_predictor()
     found = results.get_derived_params() | {
         "H0": params.H0,
         "cosmomc_theta": arguments.get("cosmomc_theta") or results.cosmomc_theta(),
@@ -90,7 +92,7 @@ def run_camb(
         "zrei": results.Params.get_zre(),
         "YHe": params.YHe,
         "omegal": results.omega_de,
-        "Y_p": params.get_Y_p(),
+        "Y_p": camb.bbn.yhe_to_ypBBN(params.YHe),
         "DH": params.get_DH(),
         "N_eff": params.N_eff,
         "omnuh2": params.omnuh2,
