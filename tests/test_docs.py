@@ -53,7 +53,7 @@ def test_links_lead_somewhere(page):
         assert (page.parent / target).exists()
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, "2_maps", 3])
 def test_stored_files_still_open(version):
     stored = ROOT / "tests" / "stored"
     spectra = smica.Spectra.load(stored / f"v{version}.spectra.fits.gz")
@@ -62,3 +62,8 @@ def test_stored_files_still_open(version):
     assert fit.spectra.fingerprint() == spectra.fingerprint()
     assert fit.bandpowers.covariance == pytest.approx(bandpowers.covariance)
     assert smica.fit(spectra, fit.model).bandpowers.dl == pytest.approx(bandpowers.dl, abs=0.5)
+    assert (bandpowers.default_covariance, bandpowers.verdict.passed) == (
+        fit.bandpowers.default_covariance,
+        True,
+    )
+    assert len(bandpowers.verdict.input_warnings) == len(spectra.warnings) == (version == 3)
