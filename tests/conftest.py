@@ -50,7 +50,3 @@ def no_drawing(monkeypatch):
 
     monkeypatch.setattr(Figure, "savefig", lambda figure, path, **options: path.touch())
     monkeypatch.setattr(Figure, "get_layout_engine", lambda figure: None)
-    monkeypatch.setattr(
-        "getdist.plots.GetDistPlotter.triangle_plot",
-        lambda plotter, *_, **__: plotter.make_figure(),
-    )

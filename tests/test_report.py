@@ -13,7 +13,7 @@ from cobaya_smica import InputError
 from cobaya_smica.cosmology.references import REFERENCES, Reference
 from cobaya_smica.report.chains import load_run
 from cobaya_smica.report.shifts import ShiftTable
-from cobaya_smica.report.summary import find_reference
+from cobaya_smica.report.summary import draw_posteriors, find_reference
 from cobaya_smica.report.triangle_plots import _kernel_width
 
 LABEL = "=a_b 5% & $x"
@@ -178,3 +178,10 @@ def test_a_broken_mpi4py_stops_no_command(tmp_path):
     file = ROOT / "yamls/cobaya/quickstart.yaml"
     done = command("-c", code, root, file, program="python", env=environment)
     assert done.stdout == "0.06\n", done.stderr
+
+
+def test_a_parameter_that_is_a_multiple_of_another_is_drawn(tmp_path):
+    params = {"ns": FLAT, "b": FLAT, "H0": {"derived": True}}
+    root = cobaya_chains(tmp_path, params, [np.c_[DRAWS, 67 - 3 * DRAWS[:, 0]]])
+    assert "triangle.png" in draw_posteriors(ShiftTable([load_run(root)], None), tmp_path)
+    assert (tmp_path / "triangle.png").stat().st_size > 10_000

@@ -23,6 +23,7 @@ from .style import GREY, InnerTicks, colour, plain, save, style
 
 MAX_PANELS = 20
 _MARGIN = 1.0  # inches, for the labels
+_COLLINEAR = 1 - 1e-6  # a correlation at which a pair has no contours, and is drawn as a line
 _TICK = 0.04  # of a panel
 
 
@@ -106,8 +107,15 @@ def _contours(axes: Axes, runs: Sequence[Run], x: _Axis, y: _Axis, corner: tuple
     for index in sorted(x.curves.keys() & y.curves.keys()):
         run, shade = runs[index], np.array(to_rgb(colour(index)))
         pair = [run.columns[axis.name] for axis in (x, y)]
+        names = [info.name for info in pair]
+        if abs(correlation := run.samples.corr(names)[0, 1]) > _COLLINEAR:
+            means, sigmas = np.transpose([(run.mean(a.name), run.sigma(a.name)) for a in (x, y)])
+            ends = means + 2 * np.outer([-1, 1], sigmas * [1, correlation])
+            line = corner[0] + x.share(ends[:, 0]), corner[1] + y.share(ends[:, 1])
+            _clip(axes, axes.plot(*line, color=shade, lw=1.5)[0], corner)
+            continue
         density = run.samples.get2DDensityGridData(
-            *(info.name for info in pair),
+            *names,
             num_plot_contours=2,
             fine_bins_2D=96,
             smooth_scale_2D=_kernel_width(run.samples, pair),
