@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import pytest
 from cobaya import get_model, run
-from skies import LIKELIHOOD, quickstart
+from skies import COSMOLOGY, LIKELIHOOD, quickstart
 
 import cobaya_smica as smica
 from cobaya_smica.fitting.refit import Refit
@@ -55,6 +55,14 @@ def test_a_batch_gives_cobayas_rows_whatever_the_users_functions():
     batches, fast, slow = both_paths(info)
     assert batches.usable and 0.1 < np.isfinite(slow[:, 0]).mean() < 0.9
     assert fast == pytest.approx(slow, rel=1e-5, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["quickstart", "joint"])
+def test_a_batch_may_vary_only_the_nuisance_terms(name):
+    info = quickstart(name) | {"params": COSMOLOGY | {"omegam": None}}
+    info["theory"].get(REFIT, {}).pop("sample", None)
+    batches, fast, slow = both_paths(info, 5)
+    assert batches.usable and fast == pytest.approx(slow, rel=1e-5, abs=0.05)
 
 
 def test_refits_are_interpolated_only_where_that_is_accurate(monkeypatch):

@@ -154,12 +154,12 @@ def test_a_killed_run_resumes_to_the_same_chain_and_a_finished_one_grows(tmp_pat
 
     calls, limit = [], None
     whole, cost = chain("whole", effective_samples=150), len(calls)
-    limit = cost // 2
-    with pytest.raises(KeyboardInterrupt):
-        chain("killed", effective_samples=150, output_every=0)
-    assert not (tmp_path / "killed.1.txt").exists()
+    for limit in (20, cost // 2):  # noqa: B007 (while it looks for the peak, and while it draws)
+        with pytest.raises(KeyboardInterrupt):
+            chain("killed", effective_samples=150, output_every=0)
+        assert not (tmp_path / "killed.1.txt").exists()
     limit = None
-    assert chain("killed", effective_samples=150) == whole and len(calls) <= cost // 2 + 2
+    assert chain("killed", effective_samples=150) == whole and len(calls) < cost // 2 - 5
     assert chain("killed", effective_samples=150) == whole and not calls
     assert len(chain("killed", effective_samples=600)) > len(whole)
     assert chain("other", effective_samples=150, seed=2) != whole
@@ -171,6 +171,8 @@ def test_a_chain_is_never_replaced_unasked(tmp_path):
     before = (tmp_path / "c.1.txt").read_text()
     with pytest.raises(LoggedError, match="Delete the previous output"):
         run(info, no_mpi=True)
+    with pytest.raises(LoggedError, match="are of a, b, 0, toy"):
+        run(info | {"params": {"b": WIDE, "a": WIDE}}, resume=True, no_mpi=True)
     (tmp_path / "c.draws.npz").unlink()
     with pytest.raises(LoggedError, match=r"c\.draws\.npz is missing"):
         run(info, resume=True, no_mpi=True)
@@ -205,6 +207,16 @@ def test_weights_that_stay_heavy_are_never_reported():
     assert sampler.fell_back and sampler.quality is None
 
 
+def test_a_fall_back_that_stays_in_one_mode_is_reported(caplog):
+    sample(
+        lambda a: np.logaddexp(normal(a - 10, 0.1), normal(a + 10, 0.1)),
+        {"a": WIDE},
+        max_draws=110,
+        mcmc={"max_samples": 150, "proposal_scale": 0.02},
+    )
+    assert "misses part of the posterior" in caplog.text
+
+
 def test_a_periodic_parameter_goes_to_mcmc(caplog):
     params = {"a": {"prior": [0, 2 * np.pi], "periodic": True, "proposal": 0.3}}
     sampler = sample(lambda a: 20 * np.cos(a), params, mcmc={"max_samples": 300})
@@ -219,6 +231,7 @@ def test_a_periodic_parameter_goes_to_mcmc(caplog):
         ({"effective_samples": 5}, "at least 100"),
         ({"fast_draws": "many"}, "`fast_draws` must be a number"),
         ({"mcmc": {"Rminus_stop": 1}}, "Rminus_stop"),
+        ({"mcmc": {"temperature": 2}}, "cannot have a `temperature`"),
     ],
 )
 def test_bad_options_are_named(options, message):

@@ -48,11 +48,13 @@ class Posterior:
         self._slow_first = np.argsort(-parameter_costs(model), kind="stable")
 
     def cost(self, point: np.ndarray) -> float:
-        return -2 * self.model.logpost(point)
+        """-2 ln P."""
+        (value,) = self.split([point])
+        return np.inf if value is None else value[0] + value[1:] @ value[1:]
 
     def _split(self, point: np.ndarray) -> np.ndarray | None:
         """The rest, followed by the residuals. None where the posterior is zero."""
-        if not np.isfinite(cost := self.cost(point)):
+        if not np.isfinite(cost := -2 * self.model.logpost(point)):
             return None
         inputs = self.model.provider.params
         parts = [like.residual(**{p: inputs[p] for p in like.input_params}) for like in self.ours]

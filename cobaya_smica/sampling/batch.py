@@ -30,7 +30,7 @@ class Batches:
         self._table, self._model = table, table.model
         self.usable = all(
             _takes_batches(component) and not component.input_params_extra
-            for component in in_order(self._model)
+            for component in self._model.components
         )
         self._constants = self._model.parameterization.constant_params()
         pdfs, self._bounds = self._model.prior.pdf, self._model.prior.bounds().T
@@ -83,6 +83,8 @@ class Batches:
         for component in in_order(model):
             state: dict[str, Any] = {"derived": {}, "served": served}
             own = {name: values[name] for name in component.input_params}
+            if own and not any(map(np.ndim, own.values())):  # its products need the batch's axis
+                own = {name: np.full(served.size, value) for name, value in own.items()}
             served = served & component.calculate_batch(state, **own)
             set_state(component, state)
             outputs |= state["derived"]

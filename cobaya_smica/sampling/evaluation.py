@@ -31,6 +31,7 @@ class Table:
         self.derived_names = list(model.parameterization.derived_params())
         self.derived = slice(edges[2], edges[2] + len(self.derived_names))
         self.width = self.derived.stop
+        self.names = [*model.prior.params, *model.prior, *model.likelihood, *self.derived_names]
 
     def rows(self, points: np.ndarray) -> np.ndarray:
         """For ``points[point, parameter]``, one at a time, by cobaya's own `logposterior`."""

@@ -74,6 +74,10 @@ class History:
 
     Attributes
     ----------
+    names
+        Of the parameters and the results, in the order of their columns.
+    trials
+        Until the first round, the results of the search for a proposal, by their points' bytes.
     first
         The draws of the proposals before this one are known to miss part of the posterior.
     faults
@@ -85,6 +89,8 @@ class History:
     """
 
     entropy: int | list[int]
+    names: list[str] = field(default_factory=list)
+    trials: dict[bytes, np.ndarray | None] = field(default_factory=dict)
     proposals: list[Proposal] = field(default_factory=list)
     rounds: list[Round] = field(default_factory=list)
     first: int = 0
@@ -137,7 +143,9 @@ class History:
         return _joined([batch.sample(mixture(batch)) for batch in self.rounds])
 
     def save(self, path: Path) -> None:
+        found = {key.hex(): value for key, value in self.trials.items() if value is not None}
         header = vars(self) | {
+            "trials": list(found),
             "proposals": [proposal.to_json() for proposal in self.proposals],
             "rounds": [batch.proposal for batch in self.rounds],
         }
@@ -146,6 +154,7 @@ class History:
             for index, batch in enumerate(self.rounds)
             for name in ("points", "choice", "results")
         }
+        arrays["trials"] = np.array(list(found.values()))
         write_archive(path, "draws", FORMAT_VERSION, header, arrays)
 
     @classmethod
@@ -156,7 +165,8 @@ class History:
             for i, proposal in enumerate(header["rounds"])
         ]
         proposals = [Proposal.from_json(stored) for stored in header["proposals"]]
-        header.update(proposals=proposals, rounds=rounds)
+        trials = dict(zip(map(bytes.fromhex, header["trials"]), arrays["trials"], strict=True))
+        header.update(proposals=proposals, rounds=rounds, trials=trials)
         return cls(**header)
 
 

@@ -2,13 +2,15 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from cobaya import mpi
 from cobaya.sampler import Sampler
+from threadpoolctl import threadpool_limits
 
 from .. import __version__
 from ..data.errors import FitError, InputError
@@ -25,7 +27,7 @@ from .start import first_proposal
 from .surrogate import curved
 
 _LEAST = {"effective_samples": 100, "fast_draws": 1, "max_draws": 1, "output_every": 0}
-_NEWS_EVERY = 5  # seconds
+_NEWS_EVERY = 10  # seconds
 
 
 @may_change_at_resume("effective_samples", "max_draws", "mcmc", "output_every", "sampler_type")
@@ -63,11 +65,11 @@ class ImportanceSampler(Sampler):
         with logged(self):
             if not self.model.prior.d():
                 raise InputError("no parameter is sampled. Give at least one a `prior`.")
+            self._table, self._ranks = Table(self.model), Ranks()
             self._history = mpi.from_root(self._resumed)()
-        self._table, self._ranks = Table(self.model), Ranks()
         self._batches = Batches(self._table)
         self._rows = self._ranks.spread(self._batches.rows)
-        self._posterior = Posterior(self.model, self._ranks.spread)
+        self._posterior = Posterior(self.model, self._remembered)
         self._fast, repeats = fast_parameters(self.model)
         self._repeats = int(self.fast_draws or repeats) if self._fast.any() else 1
         self._chain: Any = None
@@ -75,11 +77,17 @@ class ImportanceSampler(Sampler):
         self.logZ = self.logZstd = self.quality = None
 
     def _resumed(self) -> History:
-        if self.output and self.output.is_resuming():
-            if not (file := self._file(chain_files.DRAWS)).exists():
-                raise InputError(f"{file} is missing, so the run cannot go on. Use another output.")
-            return History.load(file)
-        return History(np.array(np.random.SeedSequence(self.seed).entropy).tolist())
+        names = self._table.names
+        if not (self.output and self.output.is_resuming()):
+            return History(np.array(np.random.SeedSequence(self.seed).entropy).tolist(), names)
+        if not (file := self._file(chain_files.DRAWS)).exists():
+            raise InputError(f"{file} is missing, so the run cannot go on. Use another output.")
+        if (history := History.load(file)).names != names:  # cobaya allows a change of order
+            raise InputError(
+                f"the draws in {file} are of {', '.join(history.names)}. Restore those parameters, "
+                "priors and likelihoods, in that order, or use another output."
+            )
+        return history
 
     def _file(self, ending: str) -> Path:
         return Path(self.output.add_suffix(ending, separator="."))
@@ -97,7 +105,8 @@ class ImportanceSampler(Sampler):
 
     def run(self) -> None:
         resuming = self.fell_back
-        with logged(self):
+        # Our own matrices are too small to gain from threads. Other likelihoods' may not be.
+        with logged(self), threadpool_limits(1, "blas") if self._batches.usable else nullcontext():
             outcome = self._ranks.lead(self._lead)
         self._history.fallback = outcome.pop("fallback", None)
         if self.fell_back:
@@ -146,6 +155,7 @@ class ImportanceSampler(Sampler):
             if self._posterior.ours and not self._batches.usable:
                 proposal = curved(proposal, self._posterior, rng, self._say)
             history.proposals.append(proposal)
+            history.trials.clear()
             history.draw(plan.least, self._repeats, self._table.width)
         if self._repeats > 1:
             fast = ", ".join(np.array(self._posterior.names)[self._fast])
@@ -169,21 +179,41 @@ class ImportanceSampler(Sampler):
         pieces = [points[i : i + step, None] for i in range(0, len(points), step)]
         return np.concatenate(self._rows(pieces))[:, 0, 0]
 
+    def _remembered(self, function: Callable[[Any], Any]) -> Callable[[Sequence[Any]], list[Any]]:
+        """Spread a function of a point, and keep its results for a resumed search."""
+        evaluate = self._ranks.spread(function)
+
+        def of_points(points: Sequence[np.ndarray]) -> list[Any]:
+            trials = self._history.trials
+            new = [point for point in points if point.tobytes() not in trials]
+            for start, stop in self._stretches(0, len(new), 8, "trial points"):
+                keys = (point.tobytes() for point in new[start:stop])
+                trials.update(zip(keys, evaluate(new[start:stop]), strict=True))
+            return [trials[point.tobytes()] for point in points]
+
+        return of_points
+
     def _evaluate(self) -> None:
-        """Finish the last round, in pieces between which it can be saved."""
-        batch, each = self._history.rounds[-1], 1
-        while (done := len(batch.results)) < len(batch.points):
-            began, step = time.monotonic(), self._batches.draws_at_once(self._repeats)
-            stop = min(len(batch.points), done + each * step * mpi.size())
-            pieces = [batch.points[i : i + step] for i in range(done, stop, step)]
+        """Finish the last round."""
+        batch, step = self._history.rounds[-1], self._batches.draws_at_once(self._repeats)
+        what = f"draws in round {len(self._history.rounds)}"
+        for start, stop in self._stretches(len(batch.results), len(batch.points), step, what):
+            pieces = [batch.points[i : i + step] for i in range(start, stop, step)]
             batch.results = np.concatenate([batch.results, *self._rows(pieces)])
-            # Longer pieces keep the processes from waiting for one another.
-            now, longest = time.monotonic(), min(self.output_every, _NEWS_EVERY) / 2
-            each *= 2 if now - began < longest else 1
+
+    def _stretches(self, done: int, total: int, step: int, what: str) -> Iterator[tuple[int, int]]:
+        """Ranges of work, in steps for each process. The run saves and reports between them."""
+        while done < total:
+            began, stop = time.monotonic(), min(total, done + step * mpi.size())
+            yield done, stop
+            now, done = time.monotonic(), stop
+            # Longer stretches keep the processes from waiting for one another.
+            if now - began < min(self.output_every, _NEWS_EVERY) / 2:
+                step *= 2
             if now - self._saved >= self.output_every:
                 self._save()
             if now - self._spoke >= _NEWS_EVERY:
-                self._say(f"Round {len(self._history.rounds)}: {stop} of {len(batch.points)} draws")
+                self._say(f"{done} of {total} {what}")
 
     def _save(self) -> None:
         if self.output:
