@@ -13,7 +13,6 @@ from .history import Sample
 from .learning import blend, fitted, heated, moments, tempered
 from .proposal import LogDensity, Proposal, from_logs
 
-_WALKERS = 64
 _STEPS = 48
 
 
@@ -25,7 +24,8 @@ def extended(
     A region is missed if a draw there would have twice the largest weight. It matters if its
     share of some parameter's variance is not well below the sample's own error on that.
     """
-    temperature = (1 + 1 / np.sqrt(sample.points.shape[1])) ** 2
+    # Any hotter, and few of the walkers' points would keep a weight under P itself.
+    temperature = 1 + 8 / sample.points.shape[1]
     points, logs = _walk(proposal, sample, temperature, log_posterior, rng)
     excess = logs - proposal.log_density(points) - sample.log_weights.max()
     weights = from_logs((1 - 1 / temperature) * logs)
@@ -46,17 +46,19 @@ def _walk(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The points of short chains on the heated posterior, started from the sample, with ln P."""
-    chances = tempered(heated(sample, temperature), _WALKERS / 4)
-    start = rng.choice(chances.size, _WALKERS, p=chances)
+    # A larger sample must be right further out. The walk costs about as much as its draws did.
+    count = int(np.clip(kish(sample.weights) / _STEPS, 64, 1024))
+    chances = tempered(heated(sample, temperature), count / 4)
+    start = rng.choice(chances.size, count, p=chances)
     points, logs = [sample.points[start]], [sample.results[start, 0]]
     # The densities' shapes suit different parts of the posterior. Each step takes one at random.
     shapes = np.array([d.root[np.argsort(d.order)] for d in proposal.densities])
     shapes *= 2.4 / np.sqrt(size := shapes.shape[1])
     for _ in range(_STEPS):
-        noise = rng.standard_normal((_WALKERS, size)) * 10 ** rng.uniform(-0.7, 0, (_WALKERS, 1))
-        trial = points[-1] + np.einsum("wij,wj->wi", rng.choice(shapes, _WALKERS), noise)
+        noise = rng.standard_normal((count, size)) * 10 ** rng.uniform(-0.7, 0, (count, 1))
+        trial = points[-1] + np.einsum("wij,wj->wi", rng.choice(shapes, count), noise)
         new = log_posterior(trial)
-        moved = rng.standard_exponential(_WALKERS) > (logs[-1] - new) / temperature
+        moved = rng.standard_exponential(count) > (logs[-1] - new) / temperature
         points.append(np.where(moved[:, None], trial, points[-1]))
         logs.append(np.where(moved, new, logs[-1]))
     return np.vstack(points[_STEPS // 4 :]), np.concatenate(logs[_STEPS // 4 :])
