@@ -1,6 +1,7 @@
 """The proposal's densities, and the checks on weights, against scipy and brute force."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,12 +10,13 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.optimize import approx_fprime
 
-from cobaya_smica.data.importance import Quality, pareto_k
+from cobaya_smica.data.importance import Quality, kish, pareto_k
 from cobaya_smica.sampling.conditional import Conditional, _cost
 from cobaya_smica.sampling.history import History, Round, Sample
 from cobaya_smica.sampling.learning import fitted
 from cobaya_smica.sampling.proposal import SAMPLING, Density, Proposal, Space
 from cobaya_smica.sampling.schedule import assess
+from cobaya_smica.sampling.surrogate import curved
 from cobaya_smica.sampling.walkers import extended
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -83,6 +85,20 @@ def test_one_density_learns_a_curve_whichever_parameter_comes_first():
     assert np.mean(exact - found) == pytest.approx(0, abs=0.01)
 
 
+def test_a_few_residuals_teach_the_proposal_a_curve():
+    def split(points):
+        calls.extend(points)
+        return [np.array([0, x, (y - x**2) / 0.2]) for x, y in points]
+
+    calls, rng = [], np.random.default_rng(0)
+    straight = gaussian(space_of((-99, 99), (-99, 99)), [0, 0], 1)
+    proposal, trusted = curved(straight, SimpleNamespace(split=split), rng, print)
+    x, y = (points := proposal.draw(2000, 1, rng)[:, 0]).T
+    exact = stats.norm.logpdf(x) + stats.norm.logpdf(y, x**2, 0.2)
+    assert kish(np.exp(exact - proposal.log_density(points))) > 1200
+    assert trusted and len(calls) < 120
+
+
 @pytest.mark.parametrize("k", [-0.3, 0.3, 0.6, 1.0])
 def test_pareto_k_recovers_the_shape_of_a_tail(k):
     weights = stats.genpareto(k).rvs((30, 10_000), random_state=0)
@@ -114,7 +130,7 @@ def test_halves_that_disagree_are_a_fault():
 
 def test_a_region_that_only_early_draws_found_is_not_forgotten():
     space, rng = space_of((-50, 50)), np.random.default_rng(0)
-    history = History(0, [gaussian(space, 0, 6), gaussian(space, 0, 1)])
+    history = History(0, proposals=[gaussian(space, 0, 6), gaussian(space, 0, 1)])
     for index, count in enumerate((150, 3000)):
         points = history.proposals[index].draw(count, 1, rng)
         results = np.logaddexp(stats.norm.logpdf(points), stats.norm.logpdf(points, 9))

@@ -78,6 +78,8 @@ class History:
         Of the parameters and the results, in the order of their columns.
     trials
         Until the first round, the results of the search for a proposal, by their points' bytes.
+    explored
+        Whether the tails have been searched on a cheap copy of the posterior.
     first
         The draws of the proposals before this one are known to miss part of the posterior.
     faults
@@ -93,6 +95,7 @@ class History:
     trials: dict[bytes, np.ndarray | None] = field(default_factory=dict)
     proposals: list[Proposal] = field(default_factory=list)
     rounds: list[Round] = field(default_factory=list)
+    explored: bool = False
     first: int = 0
     faults: int = 0
     accepted: int = 0

@@ -153,7 +153,7 @@ class ImportanceSampler(Sampler):
             proposal = first_proposal(self._posterior, space, rng := history.rng(1), self._say)
             # In batches, the posterior itself is as cheap as a copy of it.
             if self._posterior.ours and not self._batches.usable:
-                proposal = curved(proposal, self._posterior, rng, self._say)
+                proposal, history.explored = curved(proposal, self._posterior, rng, self._say)
             history.proposals.append(proposal)
             history.trials.clear()
             history.draw(plan.least, self._repeats, self._table.width)

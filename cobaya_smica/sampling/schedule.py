@@ -98,9 +98,9 @@ class Schedule:
     def _missed(self, history: History, sample: Sample) -> Proposal | None:
         """A wider proposal, if the draws have shown a hard posterior and part of it is missed."""
         first, last = history.proposals[0], history.proposals[-1]
-        # The first proposal's mixture is of known peaks, or was fitted to unlimited cheap draws.
+        # The first proposal's mixture is only of the peaks that were found.
         hard = len(last.densities) > 1 and last.size != first.size
-        if not hard or history.accepted == len(history.rounds):
+        if not hard or history.explored or history.accepted == len(history.rounds):
             return None
         return extended(last, sample, self.log_posterior, history.rng(3))
 

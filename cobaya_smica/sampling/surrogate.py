@@ -9,9 +9,10 @@ import numpy as np
 from ..data.errors import FitError
 from ..data.importance import kish
 from ..inference.expansion import Posterior
-from .history import History
+from .history import History, Sample
 from .learning import improved
-from .proposal import CAUTIOUS, SAMPLING, LogDensity, Proposal
+from .proposal import CAUTIOUS, SAMPLING, LogDensity, Proposal, from_logs
+from .walkers import extended
 
 _DRAWS = 4000
 _PLAIN = (1.0, 0.0, 0.0, 0.0)
@@ -40,8 +41,10 @@ def adapted(
 
 def curved(
     proposal: Proposal, posterior: Posterior, rng: np.random.Generator, say: Callable[[str], None]
-) -> Proposal:
+) -> tuple[Proposal, bool]:
     """The proposal itself if a few draws show that it fits, and else one that follows the curves.
+
+    The flag says that a copy of the posterior has proved good, and that its tails are covered.
 
     A draw's weight is one number, but its residuals are hundreds, and nearly quadratic in the
     parameters even where ln P is far from that. So a hundred draws do the work of thousands.
@@ -59,25 +62,34 @@ def curved(
         values.append(new_values)
         return new_points, -_cost(new_values) / 2
 
-    def scatter(source: Proposal) -> float:
-        """Of the logarithms of a few weights."""
+    def efficiency(source: Proposal) -> float:
+        """Of a few draws."""
         drawn, logs = evaluate(plain := replace(source, broadened=_PLAIN), 30)
-        return float(np.std(logs - plain.log_density(drawn)))
+        return kish(from_logs(logs - plain.log_density(drawn))) / 30
 
     slow, size = (_terms(np.zeros((1, n))).size for n in ((~fast).sum(), fast.size))
     with suppress(FitError, np.linalg.LinAlgError):
-        if (before := scatter(proposal)) < 0.8:
-            return proposal
+        if (before := efficiency(proposal)) > 0.6:
+            return proposal, False
         new = proposal
         # The first draws are far off the curves, and only show where to take the second.
         for thorough in (False, True):
             say("Following the posterior's curved degeneracies")
             evaluate(replace(new, broadened=CAUTIOUS), (2 + thorough) * slow, -(-size // slow))
-            new = adapted(
-                new, _polynomial(np.vstack(points), np.vstack(values)), rng, thorough=thorough
-            )
-        return new if scatter(new) < before else proposal
-    return proposal
+            copy = _polynomial(np.vstack(points), np.vstack(values))
+            new = adapted(new, copy, rng, thorough=thorough)
+        draws = new.draw(_DRAWS, 1, rng)[:, 0]
+        sample = Sample(draws, (logs := copy(draws))[:, None], logs - new.log_density(draws))
+        new = extended(new, sample, _within(copy, new), rng) or new
+        after = efficiency(new)
+        if after > before / 2:  # both are rough, and few draws flatter a poor proposal
+            return new, after > 0.3
+    return proposal, False
+
+
+def _within(log_density: LogDensity, proposal: Proposal) -> LogDensity:
+    low, high = proposal.space.bounds
+    return lambda x: np.where(((x >= low) & (x <= high)).all(axis=1), log_density(x), -np.inf)
 
 
 def _cost(values: np.ndarray) -> np.ndarray:
