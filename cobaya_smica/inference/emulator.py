@@ -21,6 +21,7 @@ from ..cosmology.spectra import STANDARD
 from ..cosmology.variants import ACCURACY
 from ..data.errors import InputError, blame
 from .adapter import check_unchanged, logged
+from .internals import may_change_at_resume
 from .products import DENSITIES, REDSHIFT_PRODUCTS, CambProducts, spectrum_name
 
 _ALIASES = {"omega_de": "omegal", "zre": "zrei"}
@@ -31,6 +32,7 @@ _ONLY_CAMB = (
 )
 
 
+@may_change_at_resume("file")
 class Emulator(CambProducts):
     """A fast stand-in for the camb theory: lensed spectra, distances and derived parameters.
 
@@ -45,8 +47,6 @@ class Emulator(CambProducts):
     path: str | None
     external_primordial_pk: bool
     use_non_linear_ratio: bool
-
-    _at_resume_prefer_new = (*CambProducts._at_resume_prefer_new, "file")
 
     @classmethod
     def get_modified_defaults(cls, defaults: dict, input_options: Mapping = {}) -> dict:
