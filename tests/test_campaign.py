@@ -9,7 +9,10 @@ import pytest
 from skies import ROOT, command
 
 import cobaya_smica as smica
+from cobaya_smica.analysis.simulator import Truth
 from cobaya_smica.campaign.plan import Plan
+from cobaya_smica.campaign.trial import run_trial
+from cobaya_smica.data.fiducial import fiducial
 from cobaya_smica.data.template import read_template
 
 CAMPAIGN = f"""
@@ -91,6 +94,19 @@ def test_bad_fits_are_counted_and_kept_only_if_accepted(tmp_path):
         marked = {row["case"] for row in rows(tmp_path / "fits.csv") if row.get("verdict")}
         assert marked == ({"set1/wrong"} if accept else set())
     assert len(rows(tmp_path / "old1/failures.csv")) == 2
+
+
+def test_a_refits_own_bad_fit_is_counted_and_ends_no_campaign(tmp_path):
+    text = "seeds: 2\nskies: [set1]\nbins: {lmin: 100, lmax: 600, width: 50}\nlikelihoods:\n"
+    refit = "{model: {components: [cmb]}, sample: []}"
+    text += f"  own: {{cobaya: {ROOT / 'yamls/cobaya/joint.yaml'}, refit: {refit}}}\n"
+    (tmp_path / "c.yaml").write_text(text)
+    sky = Plan(tmp_path / "c.yaml").skies[0]
+    keys = [case.key for case in Plan(tmp_path / "c.yaml").cases(sky)]
+    truth = Truth(None, {name: fiducial(name, 600) for name in ("TT", "TE", "EE", "BB")})
+    records = run_trial(tmp_path / "c.yaml", 0, 0, truth, keys, tmp_path, strict=True)
+    assert [records[key]["bad_fit"] for key in keys] == [False, True]
+    assert "DOES NOT FIT" in records[keys[1]]["error"]
 
 
 def test_a_killed_campaign_resumes_to_the_same_result(finished):

@@ -13,8 +13,8 @@ likelihoods:
     cobaya: cobaya/joint.yaml
     refit: {model: null, sample: [cal_100, cal_217]}
     options: {nuisance: [ps, cib, dust]}
-  # The shipped example, whose dust is a modified blackbody
-  joint_example: cobaya/joint.yaml
+  # The shipped example. Its dust is one modified blackbody, which misfits set3 and hard.
+  joint_example: {cobaya: cobaya/joint.yaml, options: {accept_bad_fit: true}}
 
 # Each sky gets its own measurement of tau: the prior is centred on the truth plus a draw.
 priors: {tau: 0.02}

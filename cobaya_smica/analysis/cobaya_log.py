@@ -12,6 +12,7 @@ from cobaya.yaml import InputImportError, InputSyntaxError
 
 from ..data.errors import InputError
 from ..data.progress import Reporter
+from ..data.verdict import BadFitError
 from ..inference.internals import is_routine_warning, mcmc_progress
 from ..inference.likelihood import BEST_POINT, STORED_WARNING
 
@@ -44,7 +45,8 @@ def cobaya_output(
         with redirect_stdout(log or io.StringIO()):
             yield
     except (LoggedError, InputSyntaxError, InputImportError) as error:
-        cause = error.__context__
+        if isinstance(cause := error.__context__, BadFitError):  # which a campaign counts
+            raise cause from None
         raise InputError(str(cause if isinstance(cause, InputError) else error)) from None
     finally:
         root.handlers[:], sys.excepthook = saved[0], saved[2]

@@ -67,7 +67,8 @@ def check_verdict(bandpowers: BandPowers, options: Mapping[str, Any]) -> None:
     try:
         bandpowers.verdict.require(options["accept_bad_fit"])
     except BadFitError as error:
-        raise InputError(f"the fit that made these band powers failed. {error}") from None
+        source = options["bandpowers"] or "SmicaRefit"
+        raise BadFitError(f"{source}: the fit of these band powers failed. {error}") from None
 
 
 def check_spectrum(term: str, spectrum: str, bandpowers: BandPowers) -> None:
