@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .errors import InputError, blame
-from .files import PathLike, atomic, check_version, fingerprint, locate
+from .files import PathLike, atomic, check_version, fingerprint, locate, plain
 
 # What NumPy and zipfile raise on an empty, truncated or corrupted file.
 _DAMAGE = (
@@ -37,7 +37,7 @@ def write_archive(
             dtype: np.concatenate([a.ravel() for a in arrays.values() if a.dtype.name == dtype])
             for dtype in sorted({entry[0] for entry in layout.values()})
         }
-    text = json.dumps({"kind": kind, "format": version, **header}, default=_plain)
+    text = json.dumps({"kind": kind, "format": version, **header}, default=plain)
     with atomic(path) as scratch, scratch.open("wb") as stream:
         np.savez(stream, header=text, **arrays)
 
@@ -58,10 +58,6 @@ def content_hash(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) ->
         digest.update(f"{name} {arrays[name].shape}".encode())
         digest.update(np.ascontiguousarray(arrays[name]).data)
     return fingerprint(header, digest.hexdigest())
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
 def read_archive(path: PathLike, kind: str, newest: int) -> tuple[dict, dict[str, np.ndarray]]:

@@ -5,7 +5,6 @@ and the other global parameters, and the chi² of the CMB's band powers about th
 """
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..data.errors import FitError, InputError, suggest
 from .bands import by_band, within_bins
 from .component import dense
 from .criteria import Gaussian
-from .point import Point
+from .point import Point, matching
 from .result import Fit
 from .solver import solve
 from .uncertainty import fisher_root
@@ -77,7 +76,7 @@ class Refit:
 
     def _matches(self, pattern: str) -> np.ndarray:
         table = self.fit.problem.values
-        named = np.array([fnmatchcase(name, pattern) for name in table.names], dtype=bool)
+        named = np.isin(table.names, matching(table.names, pattern))
         usable = self.fit.free & ~table.gauge
         if (named & usable).any():
             return named & usable
