@@ -1,0 +1,1 @@
+"""Consistency tests of an analysis: the `check` command."""
