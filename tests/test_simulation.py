@@ -13,7 +13,7 @@ from skies import ROOT, cmb, command
 import cobaya_smica as smica
 from cobaya_smica._util.progress import Reporter
 from cobaya_smica._util.yaml_file import validate
-from cobaya_smica.analysis.data_schema import Simulation
+from cobaya_smica.analysis.simulation_schema import Simulation
 from cobaya_smica.analysis.simulator import Simulator, Truth
 from cobaya_smica.analysis.stages import Analysis
 from cobaya_smica.campaign.plan import Plan

@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from .errors import InputError, blame, suggest
 from .files import PathLike, read_text
@@ -19,6 +26,17 @@ class Section(BaseModel):
     """A mapping in a YAML file."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class FileSection(Section):
+    """A path alone, or a mapping with `file` and options."""
+
+    file: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: Any) -> Any:
+        return {"file": value} if isinstance(value, str) else value
 
 
 class _Loader(yaml.SafeLoader):

@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from .._util.errors import InputError
-from .._util.yaml_file import Names, Section
+from .._util.yaml_file import FileSection, Names, Section
 from ..data.bins import Bins
 from ..sky.bandpass import Convention
 from ..sky.units import angle_in, is_plain_number, unit_factor
-from .map_schema import ChannelMapKeys, MapKeys, MaskBlock
+from .map_schema import ChannelMapKeys, MapKeys
+from .simulation_schema import Simulation
 
 Quantity = Literal["cl", "dl"]
 
@@ -63,17 +64,6 @@ class BinsSection(Range):
         if self.edges is not None or self.lmin is None or self.lmax is None or self.width is None:
             raise InputError("bins: give `lmin`, `lmax` and `width`, or else only `edges`.")
         return Bins.linear(self.lmin, self.lmax, self.width)
-
-
-class FileSection(Section):
-    """A path alone, or a mapping with `file` and options."""
-
-    file: str
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_path(cls, value: Any) -> Any:
-        return {"file": value} if isinstance(value, str) else value
 
 
 class BeamFile(FileSection):
@@ -185,47 +175,6 @@ class Cmblikes(FileSection):
     maps_use: Names | None = None
     use_min: int | None = None
     use_max: int | None = None
-
-
-class ForegroundMaps(FileSection):
-    unit: str | None = None
-    frequencies: Names = []
-
-    @model_validator(mode="after")
-    def _named_files(self) -> Self:
-        if not all(map(is_plain_number, self.frequencies)):
-            raise ValueError(
-                "give `frequencies` as numbers of GHz, as the files' names spell them."
-            )
-        if self.frequencies and "{frequency}" not in self.file:
-            raise ValueError("with `frequencies`, the path needs {frequency}, for each one.")
-        if not self.frequencies and "{channel}" not in self.file:
-            raise ValueError(
-                "the path needs {channel}, for each one's name, or {frequency} and `frequencies`."
-            )
-        return self
-
-
-class HitsMap(FileSection):
-    column: str | None = None
-
-
-class Simulation(Section):
-    sky: str = "planck"
-    instrument: str | list[dict[str, Any]] = "planck"
-    frequencies: list[int] | None = None
-    detectors: dict[str, dict[str, Any]] = {}
-    scale: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = {}
-    foregrounds: ForegroundMaps | None = None
-    hits: HitsMap | None = None
-    frame: str | None = None
-    fsky: float = Field(default=0.5, gt=0, le=1)
-    mask: MaskBlock | None = None
-    nside: int | None = None
-    splits: int = Field(default=2, ge=1)
-    seed: int = Field(default=0, ge=0)
-    decorrelated: bool = True
-    cosmology: dict[str, float] = {}
 
 
 class Data(MapKeys):

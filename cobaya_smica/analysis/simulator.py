@@ -36,8 +36,8 @@ from ..simulation.skies import SKIES, mean_dl, observed, scaled
 from ..simulation.sky_maps import draw_maps, drawn_fields, latitude_mask
 from ..simulation.templates import Template
 from ..simulation.zones import Zones
-from .data_schema import Simulation
 from .map_source import read_masks
+from .simulation_schema import Simulation
 
 MAX_LMAX = 10_000
 _MAPS = "maps"  # the name of the user's own foregrounds in `scale`

@@ -13,8 +13,9 @@ from .._util.files import PathLike, files_named_in, fingerprint
 from .._util.source_code import package_fingerprint
 from .._util.yaml_file import Names, read_yaml, validate
 from ..analysis.cobaya_file import CobayaFile
-from ..analysis.data_schema import BinsSection, Simulation
+from ..analysis.data_schema import BinsSection
 from ..analysis.fingerprints import posterior_fingerprint
+from ..analysis.simulation_schema import Simulation
 from ..analysis.simulator import Simulator
 from ..data.channel import parse_fields
 from ..model.model import Model

@@ -7,7 +7,8 @@ from cobaya.yaml import yaml_load
 from pydantic import BeforeValidator, Field, model_validator
 
 from .._util.yaml_file import Names, Section
-from ..analysis.data_schema import BinsSection, Simulation
+from ..analysis.data_schema import BinsSection
+from ..analysis.simulation_schema import Simulation
 
 MAX_SEEDS = 100_000
 
