@@ -1,7 +1,7 @@
 """A frequency channel."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from math import log
 
 from .._util.errors import InputError, suggest
@@ -44,6 +44,8 @@ class Channel:
         How many it has, if the other channels have more.
     survey
         Names its footprint, if the channels are not all on one patch of sky.
+    fwhm
+        The width in arcmin of the beam that has been removed. It sets the scale of beam errors.
     """
 
     name: str
@@ -58,6 +60,7 @@ class Channel:
     fields: str = "TEB"
     splits: int | None = None
     survey: str | None = None
+    fwhm: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
@@ -71,6 +74,8 @@ class Channel:
         object.__setattr__(self, "fields", "".join(parse_fields(self.fields)))
         if self.splits is not None and self.splits < 1:
             raise InputError(f"channel {self.name}: `splits` must be at least 1.")
+        if self.fwhm is not None and not 0 <= self.fwhm < 10_800:
+            raise InputError(f"channel {self.name}: give `fwhm` in arcmin, or 0 for no beam.")
         for kind, frequency in self.effective_frequencies.items():
             if kind not in KINDS:
                 raise InputError(
@@ -93,6 +98,18 @@ class Channel:
                     f"channel {self.name}: its bandpass is centred on {centre:.4g}, far from "
                     f"{self.frequency:g} GHz. Give this channel's `bandpass`, in GHz."
                 )
+
+    def shifted(self, fraction: float) -> "Channel":
+        """The channel with all its frequencies higher by this fraction."""
+        if not fraction:
+            return self
+        factor, band = 1 + fraction, self.bandpass
+        return replace(
+            self,
+            frequency=factor * self.frequency,
+            bandpass=band and Bandpass(factor * band.frequency, band.transmission),
+            effective_frequencies={k: factor * nu for k, nu in self.effective_frequencies.items()},
+        )
 
     def fsky_in(self, field: str) -> float:
         return self.fsky if field == "T" or self.fsky_pol is None else self.fsky_pol

@@ -395,6 +395,7 @@ class Spectra(Layout):
         return fingerprint(
             [channels, self.fields, self.splits, self.warnings, shared, options],
             self.fsky,
+            np.array([-1.0 if c.fwhm is None else c.fwhm for c in self.channels]),
             *astuple(self.bins),
             np.nan_to_num(self.dl),
             self.present,

@@ -14,6 +14,7 @@ from ..data.channel import Channel, parse_fields
 from ..data.footprints import SharedSky
 from ..data.layout import PairRanges, check_layout, check_size, held_maps, presence, with_autos
 from ..data.spectra import Spectra
+from ..sky.beams import effective_fwhm
 from ..sky.shapes import dl_factor
 from .beam_table import first_multipole
 from .beams import pixel_window
@@ -172,7 +173,12 @@ def read_cl_tables(
             if transfer is not None:
                 pair = (x + y)[:: 1 if a <= b else -1]
                 beam = transfer[pair] if isinstance(transfer, Mapping) else transfer
-                spectrum[low:] /= _checked(beam(min(a, b), max(a, b), low, high), high)[low:]
+                window = _checked(beam(min(a, b), max(a, b), low, high), high)
+                spectrum[low:] /= window[low:]
+                if a == b and channels[a].fwhm is None and np.ptp(window[low:]):
+                    # W_l is the square of the beam.
+                    fwhm = effective_fwhm(np.abs(window) ** 0.5, low)
+                    channels[a] = replace(channels[a], fwhm=fwhm)
             cl[low:high, m, i, n, j] = cl[low:high, n, j, m, i] = spectrum[low:]
     if averaged_te:
         twin = cl.swapaxes(1, 3)

@@ -1,18 +1,29 @@
 """Instruments: channels with beams, bandpasses and noise."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from .._util.errors import InputError, blame
+from .._util.errors import InputError, blame, suggest
 from ..data.channel import Channel
 from ..io.bandpass_table import read_bandpass
 from ..io.beams import gaussian_beam
 from ..sky.bandpass import Bandpass, Convention
 from ..sky.shapes import dl_factor
+
+ERRORS = {
+    "gain": 1.0,
+    "efficiency": 1.0,
+    "beam_error": 0.0,
+    "leakage": 0.0,
+    "leakage_b": 0.0,
+    "angle": 0.0,
+    "band_shift": 0.0,
+}
+"""What can be wrong with a detector, and the value of each if it is not."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,17 @@ class Detector:
         The width of a top hat in intensity, over the frequency.
     bandpass, response
         In its place, a table's path, and its convention as for `read_bandpass`.
+    gain, efficiency
+        The first multiplies the sky in its maps, and the second multiplies Q and U again. The
+        analysis is told of neither, nor of the errors below.
+    beam_error, band_shift
+        The fractions by which its true beam is wider, and its true band is higher.
+    leakage, leakage_b
+        E and B gain Σ_k c_k (lσ)^2k times T, where σ is the beam's width. These are the c_k.
+    angle
+        The rotation of its polarisation, in degrees.
+    scatter
+        By the name of any of those errors, the width of a Gaussian that is added anew to each sky.
     """
 
     name: str
@@ -51,6 +73,14 @@ class Detector:
     bandwidth: float = 0.0
     bandpass: str | None = None
     response: Convention | None = None
+    gain: float = 1.0
+    efficiency: float = 1.0
+    beam_error: float = 0.0
+    leakage: float | tuple[float, ...] = 0.0
+    leakage_b: float | tuple[float, ...] = 0.0
+    angle: float = 0.0
+    band_shift: float = 0.0
+    scatter: dict[str, float | tuple[float, ...]] = field(default_factory=dict, hash=False)
     __pydantic_config__: ClassVar = {"extra": "forbid", "coerce_numbers_to_str": True}
 
     def __post_init__(self) -> None:
@@ -74,6 +104,34 @@ class Detector:
         for text, found in faults.items():
             if found:
                 raise InputError(f"detector {self.name}: {text}")
+        with blame(f"detector {self.name}"):
+            self._check_errors()
+
+    def _check_errors(self) -> None:
+        for key in self.scatter.keys() - ERRORS.keys():
+            raise InputError(f"`scatter.{key}` is not a known key. {suggest(key, ERRORS)}")
+        for key, exact in ERRORS.items():
+            error, width = np.subtract(getattr(self, key), exact), self.scatter.get(key, 0.0)
+            if not (error.size and np.size(width)) or (np.ndim(width) and "leakage" not in key):
+                raise InputError(f"give one number for `{key}`, and for its `scatter`.")
+            limit, unit = (90, "in degrees") if key == "angle" else (0.9, "as a fraction")
+            if not (
+                np.all(np.abs(error) <= limit) and 0 <= np.min(width) <= np.max(width) <= limit / 6
+            ):
+                raise InputError(
+                    f"`{key}` must be within {limit} of {exact:g}, and its `scatter` from 0 to "
+                    f"{limit / 6:g}. Give them {unit}."
+                )
+
+    def has(self, error: str) -> bool:
+        """Whether it has one of the `ERRORS`, or may have on some skies."""
+        given = np.not_equal(getattr(self, error), ERRORS[error])
+        return bool(given.any() or np.any(self.scatter.get(error, 0.0)))
+
+    @property
+    def true_channel(self) -> Channel:
+        """The band through which it sees the sky."""
+        return self.channel.shifted(self.band_shift)
 
     @cached_property
     def channel(self) -> Channel:
@@ -85,7 +143,7 @@ class Detector:
             # The centres of equal cells, each of which the quadrature gives its whole width
             cells = (np.arange(100) - 49.5) / 100
             band = Bandpass(self.frequency * (1 + self.bandwidth * cells), np.ones(cells.size))
-        return Channel(self.name, self.frequency, bandpass=band)
+        return Channel(self.name, self.frequency, bandpass=band, fwhm=self.fwhm)
 
     def level(self, field: str) -> float:
         if field == "T":
