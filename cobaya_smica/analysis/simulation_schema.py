@@ -47,4 +47,5 @@ class Simulation(Section):
     splits: int = Field(default=2, ge=1)
     seed: int = Field(default=0, ge=0)
     decorrelated: bool = True
+    birefringence: float = Field(default=0.0, ge=-45, le=45)
     cosmology: dict[str, float] = {}

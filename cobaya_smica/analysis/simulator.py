@@ -1,6 +1,7 @@
 """Simulated data, from the `simulation` block of an analysis or a campaign."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +28,7 @@ from ..maps.masks import Mask, MaskLike, effective_fsky, factors, make_mask, mas
 from ..maps.pixels import check_nside
 from ..maps.spectra import map_spectra
 from ..maps.survey import Survey, common_frame
+from ..simulation.distortion import Distortion, source_fields, with_errors
 from ..simulation.emissions import Emission, coherent
 from ..simulation.instruments import INSTRUMENTS, PLANCK_HFI, Detector
 from ..simulation.interpolation import interpolation_weights
@@ -119,6 +121,26 @@ class Simulator:
     @property
     def _channels(self) -> list[Channel]:
         return [detector.channel for detector in self.detectors]
+
+    @property
+    def _true_channels(self) -> list[Channel]:
+        return [detector.true_channel for detector in self.detectors]
+
+    @property
+    def _sources(self) -> str:
+        return source_fields(self.fields, self.detectors, bool(self.block.birefringence))
+
+    def realised(self, rng: np.random.Generator) -> "Simulator":
+        """The simulator of one sky, whose detectors' `scatter` has been drawn."""
+        if not any(detector.scatter for detector in self.detectors):
+            return self
+        shifted = any("band_shift" in detector.scatter for detector in self.detectors)
+        kept = () if shifted else ("foregrounds", "_random_dl", "_template")
+        for name in (*kept, *(["_fixed"] if kept and not self.block.nside else [])):
+            getattr(self, name)  # cached here, so that every sky shares it
+        other = replace(self) if shifted else copy(self)
+        vars(other)["detectors"] = with_errors(self.detectors, rng)
+        return other
 
     def _instrument(self) -> Sequence[Detector]:
         given = self.block.instrument
@@ -226,7 +248,7 @@ class Simulator:
         name = self.block.sky if self.block.decorrelated else "planck_coherent"
         fsky = self.fsky
         with blame("simulation"):
-            parts = observed(lambda nu: SKIES[name](nu, self.lmax, fsky), self._channels)
+            parts = observed(lambda nu: SKIES[name](nu, self.lmax, fsky), self._true_channels)
             scale = self.block.scale
             if self.block.foregrounds:  # a `Template` takes its own factor
                 scale = {name: factor for name, factor in scale.items() if name != _MAPS}
@@ -240,22 +262,25 @@ class Simulator:
         if maps.frequencies:
             with blame("simulation.foregrounds"):
                 given = [channel.frequency for channel in self._templates]
-                mixing = interpolation_weights(given, self._channels)
+                mixing = interpolation_weights(given, self._true_channels)
+        elif any(detector.band_shift for detector in self.detectors):
+            raise InputError("simulation: a `band_shift` needs `foregrounds` by `frequencies`.")
         mixing = mixing * self.block.scale.get(_MAPS, 1.0) ** 0.5
-        fields = drawn_fields(self.fields)
+        fields = drawn_fields(self._sources)
         return Template(self._templates, self._mask, fields, self.lmax, mixing, self._frame)
 
     @cached_property
     def _random_dl(self) -> np.ndarray | float:
-        return mean_dl(self.foregrounds.values(), self.fields)
+        return mean_dl(self.foregrounds.values(), self._sources)
 
     @cached_property
     def _fixed(self) -> tuple[np.ndarray | None, tuple[str, ...]]:
-        return self._template.measure(self.bins, self.fields) if self._template else (None, ())
+        return self._template.measure(self.bins, self._sources) if self._template else (None, ())
 
     def _cmb(self, known: Truth) -> Emission:
         spectra = {name: dl[: self.lmax] for name, dl in known.spectra.items()}
-        return coherent(np.ones(len(self.detectors)), spectra)
+        turn = Distortion.rotation(self.block.birefringence, len(self.detectors), self.lmax)
+        return turn([coherent(np.ones(len(self.detectors)), spectra)])[0]
 
     def _fwhm(self, detector: Detector) -> Any:
         """Its beam's width, with the unit where a bare number would be taken for a slip."""
@@ -264,7 +289,9 @@ class Simulator:
 
     def maps(self, known: Truth, rng: np.random.Generator) -> Iterator[list[np.ndarray]]:
         assert self.block.nside
-        parts = [self._cmb(known), *self.foregrounds.values(), *filter(None, [self._template])]
+        own = self.realised(rng)
+        parts = [self._cmb(known), *own.foregrounds.values(), *filter(None, [own._template])]
+        parts = Distortion.of(own.detectors, self.lmax)(parts)
         options: dict = {"splits": self.block.splits, "rng": rng, "fields": self.fields}
         options |= {"variance": self._variance, "frame": self._frame}
         return draw_maps(parts, self.detectors, self.block.nside, **options)
@@ -280,9 +307,14 @@ class Simulator:
             ]
             survey = Survey(channels, mask=self._weights, fields=self.fields, check_units=False)
             return map_spectra(survey, self.bins, reporter=reporter)
-        sky = mean_dl([self._cmb(known)], self.fields) + self._random_dl
+        own, sources = self.realised(rng), self._sources
+        distortion = Distortion.of(own.detectors, self.lmax)
+        sky = mean_dl([self._cmb(known)], sources) + own._random_dl
+        sky = distortion.apply(sky, self.fields, sources)
         options: dict = {"splits": self.block.splits, "rng": rng, "fields": self.fields}
-        fixed, warnings = self._fixed
+        fixed, warnings = own._fixed
+        if fixed is not None:
+            fixed = distortion.apply(fixed, self.fields, sources, self.bins)
         for text in warnings:
             reporter.warn(text)
         options |= {"fixed": fixed, "zones": self._zones}

@@ -11,6 +11,7 @@ from .._util.progress import Recorder, Reporter, Warner
 from ..data.bins import Bins
 from ..data.layout import PairRanges, check_size
 from ..data.spectra import Spectra
+from ..sky.beams import effective_fwhm
 from ..sky.fiducial import fiducial
 from .coupling import Cells, Decoupling
 from .scatter import mask_effects
@@ -75,6 +76,9 @@ def decouple(measured: Transforms) -> Spectra:
             c.channel,
             fsky=measured.row(survey.fields[0], index).fsky,
             fsky_pol=measured.row(survey.fields[-1], index).fsky if len(survey.spins) > 1 else None,
+            fwhm=effective_fwhm(
+                c.beam_values(measured.lmax[index], measured.lmax[index], survey.spins[0])
+            ),
         )
         for index, c in enumerate(survey.channels)
     )

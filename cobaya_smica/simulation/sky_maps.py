@@ -32,7 +32,7 @@ def draw_maps(
     ``variance[pixel]`` multiplies the noise power. The `frame` is Galactic by default.
     """
     drawn = drawn_fields(fields)
-    realisations = [part.draw(drawn, nside, rng) for part in _merged(emissions)]
+    realisations = [part.draw(drawn, nside, rng) for part in merged(emissions)]
     pixel = 60 * np.degrees(np.sqrt(np.pi / 3) / nside)  # arcmin
     pole = unit_vectors(np.array(96.38), np.array(29.81), "galactic", frame).astype(np.float32)
     reds = []
@@ -64,7 +64,7 @@ def drawn_fields(fields: Sequence[str]) -> str:
     return "T" * ("T" in fields) + "EB" * (set(fields) != {"T"})
 
 
-def _merged(emissions: Iterable[Emission]) -> list[Emission]:
+def merged(emissions: Iterable[Emission]) -> list[Emission]:
     """Gaussian emissions as one, which is drawn faster."""
     total: dict[str, np.ndarray] = {}
     others = []
@@ -73,7 +73,7 @@ def _merged(emissions: Iterable[Emission]) -> list[Emission]:
             total |= {name: total.get(name, 0) + dl for name, dl in part.mean().items()}
         else:
             others.append(part)
-    return [Stationary(total), *others]
+    return [Stationary(total), *others] if total else others
 
 
 def latitude_mask(fsky: float) -> Mask | None:
