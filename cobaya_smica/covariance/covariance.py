@@ -5,6 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from ..data.matrices import Matrices
+from .filters import Filtered, FilteredAndMasked
 from .given import Given
 from .masks import Masked
 from .whitening import Weights
@@ -47,4 +48,6 @@ def covariance_of(data: Matrices) -> Covariance:
     """The given covariance, or else that from the masks, or else that from mode counts."""
     if data.spectra.covariance:
         return Given(data)
+    if data.spectra.filters:
+        return FilteredAndMasked(data) if data.spectra.masks else Filtered(data)
     return Masked(data) if data.spectra.masks else Wishart(data)

@@ -40,7 +40,8 @@ class SplitNoise:
     def _modes(self) -> np.ndarray:
         """``[bin, row]``: in the differences of splits."""
         spectra = self.data.spectra
-        return np.outer(spectra.modes, spectra.fsky * (spectra.split_counts - 1))
+        modes = np.outer(spectra.modes, spectra.fsky * (spectra.split_counts - 1))
+        return modes * spectra.filters.kept if spectra.filters else modes
 
     @cached_property
     def leaked(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from ..sky.fiducial import check_level
 from ..sky.shapes import dl_factor
 from .bins import Bins, window_fingerprint
 from .channel import Channel, parse_fields
+from .filter_effects import FilterEffects
 from .footprints import Patches, SharedSky, patches, shared_among
 from .given_covariance import GivenCovariance
 from .layout import (
@@ -54,6 +55,8 @@ class Spectra(Layout):
         For each two surveys that the channels name, the sky fraction that both see.
     masks
         Known for spectra that were measured from maps here.
+    filters
+        Known for spectra that were corrected for a transfer function here.
     aberration
         A in C_l → C_l + A l ∂C_l/∂l, which is -β⟨cos θ⟩ over the footprint.
     super_sample
@@ -69,6 +72,7 @@ class Spectra(Layout):
     fsky_factor: np.ndarray | None = None
     shared_sky: SharedSky = field(default_factory=dict)
     masks: MaskEffects | None = None
+    filters: FilterEffects | None = None
     aberration: float = 0.0
     super_sample: float = 0.0
     warnings: tuple[str, ...] = ()
@@ -278,6 +282,7 @@ class Spectra(Layout):
             noise=None if self.noise is None else self.noise[keep],
             fsky_factor=None if self.fsky_factor is None else self.fsky_factor[keep],
             masks=self.masks and self.masks.in_bins(keep),
+            filters=self.filters and self.filters.in_bins(keep),
         )
 
     def select(self, names: Sequence[str]) -> "Spectra":
@@ -314,6 +319,7 @@ class Spectra(Layout):
             noise=None if self.noise is None else self.noise[:, rows[:, None], rows],
             shared_sky=shared_among(kept, self.shared_sky),
             masks=self.masks and self.masks.in_rows(rows, maps),
+            filters=self.filters and self.filters.in_rows(rows),
         )
 
     @property
@@ -404,6 +410,7 @@ class Spectra(Layout):
             *bands,
             *map(window_fingerprint, self.windows),
             *(vars(self.masks).values() if self.masks else ()),
+            *(vars(self.filters).values() if self.filters else ()),
             *(vars(self.covariance.compact()).values() if self.covariance else ()),
         )
 

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from ..data.bins import Bins
 from ..data.channel import Channel
+from ..data.filter_effects import FilterEffects
 from ..data.given_covariance import GivenCovariance
 from ..data.mask_effects import MaskEffects
 from ..data.spectra import Spectra
@@ -32,7 +33,7 @@ def take_apart(spectra: Spectra) -> tuple[dict[str, Any], dict[str, np.ndarray],
     }
     arrays = {name: getattr(spectra, name) for name in _ARRAYS} | vars(spectra.bins)
     groups = {"masks": spectra.masks, "given": spectra.covariance and spectra.covariance.compact()}
-    for prefix, group in groups.items():
+    for prefix, group in (groups | {"filters": spectra.filters}).items():
         arrays |= {f"{prefix}_{name}": a for name, a in vars(group).items()} if group else {}
     return header, {name: a for name, a in arrays.items() if a is not None}, list(windows.values())
 
@@ -57,6 +58,7 @@ def put_together(
         covariance=group_of(GivenCovariance, arrays, "given_"),
         shared_sky={(a, b): fsky for a, b, fsky in header.get("shared_sky", ())},
         masks=group_of(MaskEffects, arrays, "masks_"),
+        filters=group_of(FilterEffects, arrays, "filters_"),
         warnings=tuple(header.get("warnings", ())),
     )
 
