@@ -22,6 +22,11 @@ Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str)
 """A list of words, or one alone."""
 
 
+def says_none(value: Any) -> bool:
+    """Whether a key that could name a file or a number is turned off."""
+    return str(value).lower() in ("none", "false", "no")
+
+
 class Section(BaseModel):
     """A mapping in a YAML file."""
 

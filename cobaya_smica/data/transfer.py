@@ -1,0 +1,230 @@
+"""Transfer functions: what a filter does to the mean spectra of a map."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from itertools import combinations_with_replacement
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._util.errors import InputError, suggest
+from .._util.files import PathLike
+from .bins import Bins
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+SPECTRA = ("TT", "TE", "TB", "ET", "BT", "EE", "EB", "BE", "BB")
+"""The order of a matrix's blocks, which is that of pspy and of SOOPERCOOL."""
+BY_MULTIPOLE = ("TT", "EE", "BB", "TE", "EE_to_BB")
+LEAST_GAIN = 0.05  # a bin that keeps less of its power is empty
+MOST_GAIN = 1.5
+
+
+def filter_pairs(count: int) -> list[tuple[int, int]]:
+    """The pairs of `count` filters, in the order in which they are stored."""
+    return list(combinations_with_replacement(range(count), 2))
+
+
+def require_gain(gains: np.ndarray) -> None:
+    """Refuse values that cannot be the shares of the power that a filter passes."""
+    if not LEAST_GAIN < (peak := gains.max()) < MOST_GAIN:
+        raise InputError(
+            f"the transfer function peaks at {peak:.3g}, far from 1. It must be the filtered power "
+            "over the unfiltered, in one unit."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class TransferFunction:
+    """T_l, the share of a channel's power that its filter passes at each multipole.
+
+    Attributes
+    ----------
+    values
+        T_l from l = 0 for every spectrum, or a mapping from any of TT, EE, BB, TE and EE_to_BB.
+        EE and BB stand in for each other.
+    isotropic
+        True if every mode of a multipole is scaled alike, by √T_l, as a beam scales it. False if
+        the share T_l of the modes is kept whole and the rest is lost, as in a filter along scans.
+        Of two such filters, the stronger is taken to remove all that the weaker does.
+    """
+
+    values: Mapping[str, np.ndarray] | np.ndarray
+    _: KW_ONLY
+    isotropic: bool
+    columns: dict[str, np.ndarray] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        given = self.values
+        given = given if isinstance(given, Mapping) else {"TT": given, "EE": given}
+        columns = {name: np.asarray(values, dtype=float) for name, values in given.items()}
+        for name, values in columns.items():
+            if name not in BY_MULTIPOLE:
+                raise InputError(f"there is no transfer '{name}'. {suggest(name, BY_MULTIPOLE)}")
+            if values.ndim != 1 or values.size < 3 or not np.all(np.isfinite(values[2:])):
+                raise InputError(f"give the transfer function {name} at each l from 0.")
+            if name != "EE_to_BB":
+                require_gain(values[2:])
+            if values[2:].min() < -LEAST_GAIN:
+                raise InputError(f"the transfer function {name} is negative. Give that of power.")
+            columns[name] = np.maximum(np.nan_to_num(values), 0)
+        if polarised := [columns[name] for name in ("EE", "BB") if name in columns]:
+            columns = {"EE": polarised[0], "BB": polarised[0]} | columns
+        object.__setattr__(self, "columns", columns)
+
+    @property
+    def lmax(self) -> int:
+        return min(values.size for values in self.columns.values())
+
+    def column(self, name: str, size: int) -> np.ndarray:
+        """One of `BY_MULTIPOLE` below l = `size`, continued with its last value."""
+        if name == "EE_to_BB" and name not in self.columns:
+            return np.zeros(size)
+        if name not in self.columns:
+            raise InputError(f"its `transfer` has no {name}. Add it, or change `fields`.")
+        return np.interp(np.arange(size), np.arange(self.columns[name].size), self.columns[name])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TransferMatrix:
+    """The mean of the filtered band powers, as a matrix times the unfiltered ones.
+
+    It may hold several filters, and then has their cross-spectra too. Filter 0 is no filter.
+
+    Attributes
+    ----------
+    matrices
+        For each of the `filter_pairs`: ``[spectrum × bin, spectrum × bin]``, in the order of
+        `SPECTRA`. A spectrum's first letter is the field of the first filter's map.
+    fields
+        Those for which it is known.
+    scatter
+        ``[field, bin, pair, pair]``, for T, E and B: the V for which the covariance of two pairs'
+        corrected spectra is 1 + V times that of unfiltered ones.
+    clumping
+        ``[filter, bin]``: the modes of B, over those into which E leaks.
+    channels
+        Each channel's filter. Any channel can use a matrix that has just one.
+    shape
+        ``[field, bin]``: the D_l of the simulations that it was estimated from, if it was. It then
+        acts on spectra that still have their beams.
+    fsky
+        ``[filter, field]``: of the masks that it was estimated under.
+    pure
+        Whether B modes were purified then.
+    """
+
+    bins: Bins
+    matrices: Sequence["csr_array"]
+    _: KW_ONLY
+    fields: Sequence[str]
+    scatter: np.ndarray
+    clumping: np.ndarray
+    channels: Mapping[str, int] = field(default_factory=dict)
+    shape: np.ndarray | None = None
+    fsky: np.ndarray | None = None
+    pure: bool = False
+
+    def __repr__(self) -> str:
+        return (
+            f"<TransferMatrix: {self.count - 1} filter(s); fields {', '.join(self.fields)}; "
+            f"{len(self.bins)} bins from l = {self.bins.lmin[0]} to {self.bins.lmax[-1] - 1}>"
+        )
+
+    @property
+    def count(self) -> int:
+        """The number of filters, with filter 0."""
+        return len(self.clumping)
+
+    @classmethod
+    def from_array(cls, matrix: Any, bins: Bins, spectra: Sequence[str]) -> "TransferMatrix":
+        """That of one filter which removes modes, given for some `spectra`, each in every bin.
+
+        Its cross-spectrum with an unfiltered map has the diagonal of `matrix`.
+        """
+        from scipy.sparse import csr_array, diags_array, eye_array, kron
+
+        matrix, names, size = np.asarray(matrix, dtype=float), list(spectra), len(bins)
+        for name in names:
+            if name not in SPECTRA or names.count(name) > 1:
+                raise InputError(
+                    f"`spectra` has '{name}'. List some of {', '.join(SPECTRA)}, once."
+                )
+        if matrix.shape != (side := len(names) * size, side) or not np.isfinite(matrix).all():
+            raise InputError(
+                f"{len(names)} `spectra` in {size} bins need a finite matrix of {side} × {side}, "
+                f"and this is {' × '.join(map(str, matrix.shape))}. Check `spectra` and `bins`."
+            )
+        require_gain(np.diag(matrix))
+        if not (fields := [x for x in "TEB" if x + x in names]):
+            raise InputError("`spectra` needs TT, EE or BB.")
+        select = kron(np.equal.outer(SPECTRA, names).astype(float), eye_array(size))
+        own = csr_array(select @ csr_array(matrix) @ select.T)
+        gains = dict(zip(SPECTRA, own.diagonal().reshape(-1, size), strict=True))
+        # A spectrum that is not listed has the gain of its reverse, or that of the weaker field.
+        for x, y in (tuple(name) for name in SPECTRA if name not in names):
+            least = np.minimum(gains[x + x], gains[y + y])
+            gains[x + y] = gains[y + x] if y + x in names else least
+        diagonal = diags_array(np.concatenate(list(gains.values())))
+        own = csr_array(own + diagonal - diags_array(own.diagonal()))
+        kept = np.clip([gains[x + x] for x in "TEB"], LEAST_GAIN, 1)
+        return cls(
+            bins,
+            [csr_array(eye_array(own.shape[0])), csr_array(diagonal), own],
+            fields=fields,
+            scatter=np.multiply.outer(1 / kept - 1, np.outer([0, 1, 1], [0, 1, 1])),
+            clumping=np.ones((2, size)),
+        )
+
+    @classmethod
+    def load(cls, path: PathLike) -> "TransferMatrix":
+        """Read a file that `save` or `cobaya-smica transfer` wrote."""
+        from .. import read_transfer_matrix
+
+        return read_transfer_matrix(path)
+
+    def save(self, path: PathLike) -> None:
+        from .. import write_transfer_matrix
+
+        write_transfer_matrix(self, path)
+
+    def filter_of(self, channel: str) -> int:
+        if channel not in self.channels and self.count > 2:
+            raise InputError(
+                f"its `transfer` was estimated for other channels ({', '.join(self.channels)}). "
+                "Estimate it again, with this one too."
+            )
+        return self.channels.get(channel, 1)
+
+    def pair(self, first: int, second: int) -> int:
+        """The place of two filters among the `filter_pairs`."""
+        return filter_pairs(self.count).index((min(first, second), max(first, second)))
+
+    def matrix(self, first: int = 1, second: int = 1) -> "csr_array":
+        """That of the spectra of two filters' maps, in this order."""
+        matrix = self.matrices[self.pair(first, second)]
+        if first <= second:
+            return matrix
+        places = np.arange(matrix.shape[0]).reshape(len(SPECTRA), -1)
+        turned = places[[SPECTRA.index(name[::-1]) for name in SPECTRA]].ravel()
+        return matrix[turned][:, turned]
+
+    def block(self, source: str, target: str, first: int = 1, second: int = 1) -> np.ndarray:
+        """``[bin, bin]``: the filtered spectrum `target`, per unit of the unfiltered `source`."""
+        size = len(self.bins)
+        rows, columns = (size * SPECTRA.index(name) + np.arange(size) for name in (target, source))
+        return self.matrix(first, second)[rows][:, columns].toarray()
+
+
+Transfer = TransferFunction | TransferMatrix
+
+
+def leaking_fields(fields: Sequence[str], transfers: Sequence[Transfer | None]) -> tuple[str, ...]:
+    """The `fields`, and E if the filters mix it into B: it must then be measured too."""
+    leaks = any(
+        "EE_to_BB" in t.columns if isinstance(t, TransferFunction) else "E" in t.fields
+        for t in transfers
+        if t is not None
+    )
+    return tuple(x for x in "TEB" if x in fields or (x == "E" and leaks and "B" in fields))

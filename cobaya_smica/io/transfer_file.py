@@ -1,0 +1,81 @@
+"""Files of transfer functions: our own matrices, users' matrices, and tables by l."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from .._util.archive import read_archive, write_archive
+from .._util.errors import InputError, blame
+from .._util.files import PathLike, locate
+from ..data.bins import Bins
+from ..data.transfer import BY_MULTIPOLE, SPECTRA, TransferFunction, TransferMatrix
+from .tables import by_multipole, is_multipole, name_key, read_table
+
+FORMAT_VERSION = 1
+_KIND = "transfer"
+_ARRAYS = ("scatter", "clumping", "shape", "fsky")
+_NAMES = {name_key(name): name for name in BY_MULTIPOLE} | {"t": "TT", "e": "EE", "b": "BB"}
+_NAMES |= {"tttott": "TT", "eetoee": "EE", "bbtobb": "BB", "tetote": "TE", "ee2bb": "EE_to_BB"}
+
+
+def write_transfer_matrix(transfer: TransferMatrix, path: PathLike) -> None:
+    stacked = csr_array(vstack(transfer.matrices))
+    stacked.eliminate_zeros()
+    arrays = {name: getattr(transfer, name) for name in _ARRAYS} | vars(transfer.bins)
+    arrays |= {"data": stacked.data, "indices": stacked.indices, "indptr": stacked.indptr}
+    header = {"fields": transfer.fields, "channels": dict(transfer.channels), "pure": transfer.pure}
+    known = {name: array for name, array in arrays.items() if array is not None}
+    write_archive(path, _KIND, FORMAT_VERSION, header, known)
+
+
+def read_transfer_matrix(path: PathLike) -> TransferMatrix:
+    """Read what `write_transfer_matrix` wrote."""
+    header, arrays = read_archive(path, _KIND, FORMAT_VERSION)
+    bins = Bins(arrays["lmin"], arrays["lmax"])
+    side, rows = len(SPECTRA) * len(bins), arrays["indptr"].size - 1
+    stacked = csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), (rows, side))
+    header |= {name: arrays[name] for name in _ARRAYS if name in arrays}
+    return TransferMatrix(bins, [stacked[i : i + side] for i in range(0, rows, side)], **header)
+
+
+def read_plain_matrix(path: PathLike, bins: Bins, spectra: Sequence[str]) -> TransferMatrix:
+    """A square matrix that `numpy.save` wrote: see `TransferMatrix.from_array`."""
+    with blame(path):
+        try:
+            matrix = np.asarray(np.load(locate(path)), dtype=float)
+        except (ValueError, TypeError, EOFError, OSError):
+            raise InputError("this is not a whole .npy matrix. Write it with numpy.save.") from None
+        return TransferMatrix.from_array(matrix, bins, spectra)
+
+
+def read_transfer_function(
+    path: PathLike, *, isotropic: bool, column: str | int | None = None
+) -> TransferFunction:
+    """A table of l and T_l, or of l and columns named TT, EE, BB, TE and EE_to_BB.
+
+    `column` chooses one for every spectrum. Below the table's first l, the filter passes nothing.
+    """
+    table = read_table(path, is_key=lambda label: is_multipole(label) or name_key(label) in _NAMES)
+    with blame(path):
+        if (ell := table.multipoles()) is None:
+            raise InputError(f"it has no column of l. {table.listing} Add one.")
+        others = [c for c in table.columns if c is not ell and not c.is_error]
+        named = {_NAMES[c.key]: c for c in others if c.key in _NAMES}
+        # A lone column is for every spectrum, unless it names one: T is also T_l.
+        if column is not None or (len(others) == 1 and (not named or others[0].key == "t")):
+            named = dict.fromkeys(
+                ("TT", "EE"), others[0] if column is None else table.chosen(column)
+            )
+        elif not named or len(named) < sum(c.key in _NAMES for c in others):
+            raise table.unclear("the transfer function of TT, EE or BB")
+        held = ell.values[np.isfinite(ell.values)]
+        span = (
+            max(int(held.min(initial=np.inf if held.size else 0)), 2),
+            int(held.max(initial=2)) + 1,
+        )
+        values = {
+            name: np.nan_to_num(by_multipole(ell.values, own.values, *span))
+            for name, own in named.items()
+        }
+        return TransferFunction(values, isotropic=isotropic)

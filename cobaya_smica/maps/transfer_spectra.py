@@ -1,0 +1,161 @@
+"""The spectra of simulated skies before and after their filters, under a survey's masks."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from .._util.errors import InputError
+from .._util.progress import Reporter
+from ..data.bins import Bins
+from ..data.transfer import SPECTRA, filter_pairs
+from .map_channel import MapChannel
+from .single_map import MapLike
+from .spectra import map_spectra
+from .survey import Survey
+
+_BATCH = 12  # maps: more share the masks' work, but their cross-spectra are wasted
+
+
+class SimulatedSky(NamedTuple):
+    """One sky with no noise, before and after the filters.
+
+    Attributes
+    ----------
+    unfiltered
+        A path or an array, as for a `MapChannel`.
+    filtered
+        One map for every channel, or a mapping from the names of the filtered channels.
+    pure_b
+        Whether it has only B modes. Otherwise its polarisation is all or mostly E.
+    band
+        The ``(lmin, lmax)`` outside which it has no power, if there is one.
+    """
+
+    unfiltered: MapLike
+    filtered: MapLike | Mapping[str, MapLike]
+    pure_b: bool = False
+    band: tuple[int, int] | None = None
+
+
+class SkySpectra(NamedTuple):
+    """``[pair of filters, spectrum, bin]`` of one sky, with and without the filters."""
+
+    filtered: np.ndarray
+    unfiltered: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Filters:
+    """The distinct filters of a survey. One filter under two masks counts as two.
+
+    Attributes
+    ----------
+    index
+        Each filtered channel's filter, from 1.
+    examples
+        A channel of each filter.
+    masks
+        For each filter, the first that has its masks, counting from 0.
+    """
+
+    survey: Survey
+    index: dict[str, int]
+    examples: list[MapChannel]
+    masks: list[int]
+
+    @classmethod
+    def of(cls, survey: Survey, sky: SimulatedSky) -> "Filters":
+        given = _by_channel(survey, sky)
+        if unknown := sorted(given.keys() - {channel.name for channel in survey.channels}):
+            raise InputError(f"there are filtered maps of '{unknown[0]}', which is not a channel.")
+        index: dict[str, int] = {}
+        examples: dict[tuple, MapChannel] = {}
+        for number, channel in enumerate(survey.channels):
+            if channel.name in given:
+                masks = tuple(i for i, g in enumerate(survey.groups) if number in g.channels)
+                maps = given[channel.name]
+                key = masks, Path(maps).resolve() if isinstance(maps, str | PathLike) else id(maps)
+                examples.setdefault(key, channel)
+                index[channel.name] = 1 + list(examples).index(key)
+        groups = [key[0] for key in examples]
+        return cls(survey, index, list(examples.values()), list(map(groups.index, groups)))
+
+    @property
+    def count(self) -> int:
+        """With filter 0, which is none."""
+        return len(self.examples) + 1
+
+    def measure(
+        self, skies: Iterable[SimulatedSky], bins: Bins, reporter: Reporter
+    ) -> Iterator[tuple[SimulatedSky, SkySpectra, np.ndarray]]:
+        """Each sky with its spectra, and the masks' sky fractions as ``[filter, field]``."""
+        size = max(1, _BATCH // (len(self.examples) + len(set(self.masks))))
+        batch: list[SimulatedSky] = []
+        for sky in skies:
+            if len(batch) == size or (batch and batch[0].pure_b != sky.pure_b):
+                yield from self._measure(batch, bins, reporter)
+                batch = []
+            batch.append(sky)
+        yield from self._measure(batch, bins, reporter)
+
+    def _measure(
+        self, skies: Sequence[SimulatedSky], bins: Bins, reporter: Reporter
+    ) -> Iterator[tuple[SimulatedSky, SkySpectra, np.ndarray]]:
+        survey, masks, channels = self.survey, sorted(set(self.masks)), []
+        for sky in skies:
+            given = _by_channel(survey, sky)
+            if given.keys() != self.index.keys():
+                raise InputError("every simulated sky needs filtered maps of the same channels.")
+            channels += [self._channel(c, given[c.name], True) for c in self.examples]
+            channels += [self._channel(self.examples[m], sky.unfiltered, False) for m in masks]
+        fields = [x for x in survey.fields if x != "T" or not skies[0].pure_b]
+        channels = [replace(c, name=f"simulation {n + 1}") for n, c in enumerate(channels)]
+        batch = replace(survey, channels=channels, fields=fields, check_units=False)
+        spectra = map_spectra(batch, bins, reporter=reporter)
+        count, each = len(channels), len(channels) // len(skies)
+        dl = np.zeros((len(bins), 3, 3, count, count))
+        fsky = np.zeros((self.count, 3))
+        for x, y in product(fields, repeat=2):
+            own = spectra.dl[:, spectra.rows_of(x), spectra.rows_of(y)]
+            dl[:, "TEB".index(x), "TEB".index(y)] = own
+            fsky[1:, "TEB".index(x)] = spectra.fsky[spectra.rows_of(x)][: self.count - 1]
+        x, y = np.transpose([["TEB".index(field) for field in name] for name in SPECTRA])
+        dl = dl[:, x, y].transpose(2, 3, 1, 0)
+        # The places of each pair's maps. Filter 0 is seen through the mask of its partner.
+        plain = len(self.examples) + np.searchsorted(masks, [0, *self.masks])
+        i, j = np.transpose(filter_pairs(self.count))
+        before = np.array([plain[np.where(i, i, j)], plain[j]])
+        after = np.where([i, j], [i - 1, j - 1], before)
+        for number, sky in enumerate(skies):
+            filtered, unfiltered = (dl[*(places + number * each)] for places in (after, before))
+            yield sky, SkySpectra(filtered, unfiltered), fsky
+
+    def _channel(self, example: MapChannel, maps: MapLike, filtered: bool) -> MapChannel:
+        """A simulated map with the masks of a real one, and with none of its other corrections."""
+        premasked = self.survey.premasked if example.premasked is None else example.premasked
+        channel = MapChannel(
+            example.name,
+            example.frequency,
+            [maps],
+            fwhm=0,
+            mask=example.mask,
+            mask_pol=example.mask_pol,
+            premasked=bool(filtered and premasked),
+        )
+        # Only ratios matter, so a file need not state its unit.
+        return (
+            channel
+            if channel.stated_unit(0, "Q" if 2 in self.survey.spins else "I")
+            else (replace(channel, unit="uK"))
+        )
+
+
+def _by_channel(survey: Survey, sky: SimulatedSky) -> Mapping[str, MapLike]:
+    if isinstance(sky.filtered, Mapping):
+        return sky.filtered
+    return dict.fromkeys((channel.name for channel in survey.channels), sky.filtered)
