@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._util.errors import InputError
+from .._util.progress import Reporter
 from ..data.layout import row_lmax
 from ..data.spectra import Spectra
 from ..data.transfer import Transfer, TransferMatrix, leaking_fields
@@ -50,3 +51,18 @@ def _check_masks(spectra: Spectra, transfers: Sequence[Transfer | None]) -> None
                         f"channel {channel.name}: its `transfer` was estimated under another mask, "
                         f"of fsky {then:.3g} where this has {now:.3g}. Estimate it again."
                     )
+
+
+def note_unequal_filters(
+    survey: Survey, transfers: Sequence[Transfer | None], reporter: Reporter
+) -> None:
+    """Warn that maps made from channels whose filters differ are not clean."""
+    filters = {
+        (id(transfer), isinstance(transfer, TransferMatrix) and transfer.filter_of(channel.name))
+        for channel, transfer in zip(survey.channels, transfers, strict=True)
+    }
+    if len(filters) > 1:
+        reporter.warn(
+            "the channels' filters differ, and the component maps are not corrected for them: in "
+            "the modes that only some channels keep, the other components do not cancel."
+        )
