@@ -1,6 +1,7 @@
 """The cobaya file of an analysis or a campaign, joined to its data."""
 
 import re
+from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -139,23 +140,17 @@ class CobayaFile:
         alone, priors = rf"\s*lambda\s+{re.escape(name)}\s*:", self.info.get("prior") or {}
         return {key: text for key, text in priors.items() if not re.match(alone, str(text))}
 
-    def frozen(self) -> "CobayaFile":
-        """This run as Umiltà et al. would make it: no refit, a diagonal covariance, and nuisance
-        terms free to take up what the fit's errors leave."""
+    def without_refit(self, amplitudes: Sequence[str] = ()) -> "CobayaFile":
+        """This run on the stand-alone fit's band powers, without the entries of `params` and
+        `prior` that name the refit's parameters, or these `amplitudes` of nuisance terms."""
+        info = {key: block for key, block in self.info.items() if key != "sampler"}
         with blame(self.path), cobaya_output():
-            dropped = set(update_info(deepcopy(self.info))["theory"][self.refit]["params"])
+            dropped = set(update_info(deepcopy(info))["theory"][self.refit]["params"])
         twin = deepcopy(self)
         del twin.info["theory"][self.refit]
         for name in self.targets:
-            options = twin.info["likelihood"][name]
-            fields = (
-                options.get("fields") or BandPowers.load(self._folder / "bandpowers.fits").fields
-            )
-            fields = [name.upper() for name in names_in(fields, "fields")]
-            terms = default_terms(fields) + names_in(options.get("nuisance"), "nuisance")
-            covariance = "diagonal" if fields == ["TT"] else "full"
-            options |= {"covariance": covariance, "nuisance": list(dict.fromkeys(terms))}
-            dropped |= {options.get("prefix", "") + amplitude for amplitude in ("A_ps", "A_cib")}
+            prefix = twin.info["likelihood"][name].get("prefix", "")
+            dropped |= {prefix + amplitude for amplitude in amplitudes}
         for block in ("params", "prior"):
             items = (twin.info.pop(block, None) or {}).items()
             kept = {
@@ -167,6 +162,21 @@ class CobayaFile:
         if twin.sampler == "mcmc":
             twin.info["sampler"]["mcmc"].pop("blocking", None)
         twin.refit = None
+        return twin
+
+    def frozen(self) -> "CobayaFile":
+        """This run as Umiltà et al. would make it: no refit, a diagonal covariance, and nuisance
+        terms free to take up what the fit's errors leave."""
+        twin = self.without_refit(("A_ps", "A_cib"))
+        for name in self.targets:
+            options = twin.info["likelihood"][name]
+            fields = (
+                options.get("fields") or BandPowers.load(self._folder / "bandpowers.fits").fields
+            )
+            fields = [name.upper() for name in names_in(fields, "fields")]
+            terms = default_terms(fields) + names_in(options.get("nuisance"), "nuisance")
+            covariance = "diagonal" if fields == ["TT"] else "full"
+            options |= {"covariance": covariance, "nuisance": list(dict.fromkeys(terms))}
         twin.connect(self._folder, "chains_frozen")
         return twin
 

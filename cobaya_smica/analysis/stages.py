@@ -1,6 +1,8 @@
 """The stages of an analysis. Each runs only if its inputs or its files have changed."""
 
 import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -77,15 +79,9 @@ class Analysis:
                 cobaya.accept_bad_fit()
             with blame(self.path):
                 reference = find_reference(name, self.path.parent) if name else None
-        with blame(self.path):
-            files = self.source.files()
-            options = self.file.model_dump(include={"data", "bins"}, exclude_unset=True)
-            # A simulation's CMB comes from CAMB.
-            inputs = fingerprint(options, self.file.data.simulation and version("camb"), *files)
         # A proposal is often taken from the last run's chains.
-        files += files_named_in(cobaya.info["sampler"]) if cobaya else []
-        with exclusive(self.output), self._outputs(self._names(until), files) as outputs:
-            self.ledger = Ledger(outputs, self.reporter)
+        proposals = files_named_in(cobaya.info["sampler"]) if cobaya else []
+        with self._in_folder(self._names(until), proposals) as inputs:
             spectra = self._spectra(inputs, to_fit=until != "spectra")
             if until != "spectra":
                 result = self._fit(spectra)
@@ -102,6 +98,21 @@ class Analysis:
                     cobaya
                 )
         self.reporter.say(f"The results are in {self.output}")
+
+    @contextmanager
+    def _in_folder(self, names: list[str], others: Sequence[Path] = ()) -> Iterator[str]:
+        """Take the output folder, to write these `names` and spare the inputs and some `others`.
+
+        It opens the `ledger`, and gives the fingerprint of what decides the spectra.
+        """
+        with blame(self.path):
+            files = self.source.files()
+            options = self.file.model_dump(include={"data", "bins"}, exclude_unset=True)
+            # A simulation's CMB comes from CAMB.
+            inputs = fingerprint(options, self.file.data.simulation and version("camb"), *files)
+        with exclusive(self.output), self._outputs(names, [*files, *others]) as outputs:
+            self.ledger = Ledger(outputs, self.reporter)
+            yield inputs
 
     def _names(self, until: Stage) -> list[str]:
         """Of the files that a run may write, apart from its chains."""
@@ -190,7 +201,7 @@ class Analysis:
             recorder.warn(sentence)
         spectra = replace(spectra, warnings=tuple(recorder.warnings))
         if (numbers := spectra.fingerprint()) != self.ledger.entry("spectra").get("numbers"):
-            self.ledger.retire("report", *CHAINS, "maps", "fit")
+            self.ledger.retire("report", *CHAINS, "checks", "maps", "fit")
         self.ledger.retire("spectra")
         spectra.save(self.output / "spectra.fits")
         files = ["spectra.fits", *(truth.save(self.output) if truth else [])]
@@ -219,7 +230,7 @@ class Analysis:
                 result = fit(spectra or Spectra.load(self.output / "spectra.fits"), self.model)
                 simulated = self._simulate_mismatch(result)
             if basis != self.ledger.entry("fit").get("basis"):
-                self.ledger.retire("report", *CHAINS, "maps")
+                self.ledger.retire("report", *CHAINS, "checks", "maps")
             self.ledger.retire("fit")
             self.ledger.record("fit", inputs, self._write_fit(result, simulated), basis=basis)
             self.reporter.progress("Fitting", 1, 1)

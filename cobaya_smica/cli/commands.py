@@ -75,6 +75,16 @@ def fit(analysis: AnalysisPath, output: Output = None, data_dir: DataDir = None)
 
 
 @app.command()
+def check(analysis: AnalysisPath, output: Output = None, data_dir: DataDir = None) -> None:
+    """Test a result across models, channels, multipoles and fields, and with null spectra."""
+    from ..checks.command import check_analysis
+
+    with Terminal() as terminal:
+        folder = output or Path(f"{analysis.stem}_output")
+        check_analysis(analysis, folder, data_dir=data_dir, reporter=terminal)
+
+
+@app.command()
 def simulate(
     analysis: AnalysisPath,
     output: Output = None,

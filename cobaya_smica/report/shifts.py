@@ -11,7 +11,7 @@ from .._util.files import write_text
 from .._util.progress import Reporter
 from ..cosmology.references import Reference
 from .chains import DERIVED, Run
-from .tables import latex_text, markdown_table, markdown_text
+from .tables import latex_table, latex_text, markdown_table, markdown_text
 
 
 @dataclass(frozen=True)
@@ -130,20 +130,8 @@ class ShiftTable:
         return "\n".join(parts)
 
     def latex(self) -> str:
-        parts = []
-        for title, (header, *rows) in self.grids(latex_text, latex=True):
-            body = [" & ".join(row) + r" \\" for row in (header, *rows)]
-            lines = [
-                r"\begin{table}",
-                r"\centering",
-                rf"\caption{{{title}. {self.notes(latex_text)}}}",
-                rf"\begin{{tabular}}{{l{'c' * (len(header) - 1)}}}",
-                *(r"\hline", body[0], r"\hline", *body[1:], r"\hline"),
-                r"\end{tabular}",
-                r"\end{table}",
-            ]
-            parts.append("\n".join(lines) + "\n")
-        return "\n".join(parts)
+        grids, notes = self.grids(latex_text, latex=True), self.notes(latex_text)
+        return "\n".join(latex_table(f"{title}. {notes}", rows) for title, rows in grids)
 
     def save(self, stem: Path) -> list[str]:
         """Write `stem`.csv, .md and .tex, and return their names."""

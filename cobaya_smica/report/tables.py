@@ -9,6 +9,21 @@ def markdown_table(rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def latex_table(caption: str, rows: list[list[str]]) -> str:
+    """A float, whose first row is the header."""
+    header, *body = (" & ".join(row) + r" \\" for row in rows)
+    lines = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{caption}}}",
+        rf"\begin{{tabular}}{{l{'c' * (len(rows[0]) - 1)}}}",
+        *(r"\hline", header, r"\hline", *body, r"\hline"),
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
 def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_|<>\[\]$&~])", r"\\\1", " ".join(text.split()))
 
@@ -21,6 +36,10 @@ _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
     "<": "$<$",
     ">": "$>$",
     "²": "$^2$",
+    "±": r"$\pm$",
+    "°": r"$^\circ$",
+    "×": r"$\times$",
+    "σ": r"$\sigma$",
     "≥": r"$\geq$",
     "≤": r"$\leq$",
     "ℓ": r"$\ell$",

@@ -1,0 +1,63 @@
+"""The parameters from parts of the data: without a channel, at low or high l, from one spectrum."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .linear import LinearFit
+from .outcome import Outcome, Skipped, shift_chi2
+
+_USELESS = 100.0  # a part whose errors are all this many times the whole's measures nothing
+
+
+def subset_tests(main: LinearFit) -> Iterator[Outcome | Skipped]:
+    """Each part's shift from the main result, under the same model and the same priors."""
+    space, spectra = main.space, main.fit.spectra
+    if len(spectra.channels) < 2:
+        yield Skipped("each channel left out", "the data have one channel")
+    for index, channel in enumerate(spectra.channels if len(spectra.channels) > 1 else ()):
+        dropped = (space.channels == index).any(axis=0)
+        yield _part(main, f"without {channel.name}", f"channel {channel.name}", dropped)
+
+    bins, measured = spectra.bins, list(main.fit.problem.cmbs)
+    if len(bins) < 2:
+        yield Skipped("low against high l", "the data have one bin")
+    else:
+        low = np.arange(len(bins)) < (count := _low_bins(main))
+        edge = bins.lmin[count]
+        suspect = f"a disagreement between the multipoles below and above {edge}"
+        yield _part(main, "low l", suspect, ~low[:, None], f"l < {edge}")
+        yield _part(main, "high l", suspect, low[:, None], f"l ≥ {edge}")
+
+    measured = [name for name in measured if space.fitted[:, space.spectrum == name].any()]
+    if len(measured) < 2:
+        yield Skipped("each field alone", f"the data have only {measured[0]}")
+    for name in measured if len(measured) > 1 else ():
+        yield _part(main, f"{name} alone", f"the {name} spectra", space.spectrum != name)
+
+
+def _low_bins(main: LinearFit) -> int:
+    """How many of the first bins hold half of what the spectra tell of the parameters.
+
+    That is each bin's leverage: its share of the variance, summed over independent combinations.
+    """
+    axes, sizes, _ = np.linalg.svd(main.whole.weights / main.sigma, full_matrices=False)
+    shares = np.sum(main.of_spectra(np.ascontiguousarray(axes[:, sizes > 1e-5])) ** 2, axis=2)
+    total = np.cumsum(main.space.whitening.by_bin(shares))
+    return int(np.abs(total[:-1] - total[-1] / 2).argmin()) + 1
+
+
+def _part(
+    main: LinearFit, name: str, suspect: str, dropped: np.ndarray, remark: str = ""
+) -> Outcome | Skipped:
+    """The test of the spectra that ``dropped[bin, pair]`` leaves."""
+    weights = main.solve(dropped & main.space.fitted).weights
+    from_data = np.sum(main.of_spectra(weights) ** 2, axis=(0, 1)) / np.sum(weights**2, axis=0)
+    errors = np.linalg.norm(weights, axis=0) / main.sigma
+    if np.all((errors > _USELESS) | (from_data < 0.01)):
+        return Skipped(name, "those spectra measure none of the parameters")
+    change = weights - main.whole.weights
+    shift, scatter = main.y @ change, change.T @ change
+    chi2, dof = shift_chi2(shift, scatter, main.covariance)
+    shift, expected = shift / main.sigma, np.sqrt(np.diag(scatter)) / main.sigma
+    return Outcome(name, "subset", suspect, chi2, dof, shift, expected, remark)
