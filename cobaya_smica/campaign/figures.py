@@ -200,7 +200,7 @@ def _parameters(outcomes: Sequence[Outcome]) -> Figure:
                     ends, mean - scatter, mean + scatter, color=colour(index), alpha=0.2, lw=0
                 )
                 axes.plot(ends, [mean] * 2, "--", color=colour(index), lw=1)
-                axes.plot(ends, [found.truth] * 2, "k", lw=1)
+                axes.plot(ends, [found.truth.mean()] * 2, "k", lw=1)
                 x = index + np.linspace(-0.38, 0.38, min(_SHOWN, found.value.size))
                 axes.errorbar(
                     x,

@@ -22,12 +22,12 @@ class Statistics(NamedTuple):
 
 
 class Estimates(NamedTuple):
-    """A parameter's value and error on each sky that gave one."""
+    """A parameter's value, error and truth on each sky that gave one."""
 
     seeds: np.ndarray
     value: np.ndarray
     sigma: np.ndarray
-    truth: float
+    truth: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +69,7 @@ class Outcome:
                 truth = own[0] if own else self.truth.get(name, np.nan)
                 rows.setdefault(name, []).append((seed, value, sigma, truth))
         columns = {name: np.array(some).T for name, some in rows.items()}
-        return {
-            n: Estimates(c[0].astype(int), c[1], c[2], float(c[3, 0])) for n, c in columns.items()
-        }
+        return {name: Estimates(c[0].astype(int), *c[1:]) for name, c in columns.items()}
 
     def bands(self, field: str) -> dict[str, np.ndarray]:
         """``[sky, bin]``: "ell", "dl", "sigma" and "truth", for one spectrum."""
@@ -88,7 +86,7 @@ class Outcome:
         pulls = {
             name: ((some.value - some.truth) / some.sigma)[:, None]
             for name, some in self.estimates.items()
-            if np.isfinite(some.truth)
+            if np.isfinite(some.truth).all()
         }
         for field in self.fields:
             bands = self.bands(field)

@@ -114,9 +114,9 @@ class Summary:
         rows, bad_fits = [], []
         for outcome in self.outcomes:
             for name, some in outcome.estimates.items():
-                for seed, value, sigma in zip(*some[:3], strict=True):
+                for seed, value, sigma, truth in zip(*some, strict=True):
                     record = outcome.records[seed]
-                    estimate = value, sigma, some.truth, record.get("delta_chi2")
+                    estimate = value, sigma, truth, record.get("delta_chi2")
                     rows.append((outcome.case.name, seed, name, *estimate))
                     bad_fits.append(record.get("bad_fit", False))
         write_csv(path, _RUNS, rows, bad_fits=bad_fits)

@@ -21,11 +21,11 @@ from ..analysis.simulator import Truth
 from ..data.verdict import BadFitError, Verdict
 from ..fitting.fit import BadFitWarning, fit
 from ..inference.fisher import best_fit, derived_estimates
-from ..model.responses.gains import GAINS
 from ..modelfile import save_fit
 from ..report.chains import DERIVED, load_run
 from ..results.fit import Fit
 from .plan import Case, Plan
+from .true_instrument import true_values
 
 Record = dict[str, Any]
 """What one case found on one sky, or its "error"; and whether it was a "bad_fit"."""
@@ -66,7 +66,10 @@ def run_trial(
         if isinstance(result := fitted(case.model), FitError):
             raise result
         if case.likelihood is None:
-            return _judged(_describe(result, truth), result.verdict, plan.file.accept_bad_fit)
+            errors = true_values(result, sky.simulator.realised(np.random.default_rng(entropy)))
+            return _judged(
+                _describe(result, truth, errors), result.verdict, plan.file.accept_bad_fit
+            )
         cobaya = deepcopy(plan.choices[case.likelihood].cobaya)
         result.verdict.require(cobaya.accepts_bad_fit)
         for name, sigma in plan.file.priors.items():
@@ -102,16 +105,14 @@ def _judged(record: Record, verdict: Verdict, accepted: bool) -> Record:
     return record | {"bad_fit": not verdict.passed}
 
 
-def _describe(result: Fit, truth: Truth) -> Record:
+def _describe(result: Fit, truth: Truth, instrument: Mapping[str, float]) -> Record:
     goodness, names = result.goodness, [channel.name for channel in result.spectra.channels]
     record: Record = {"chi2": goodness.chi2, "dof": goodness.dof}
     record |= {"mismatch": goodness.mismatch.tolist(), "expected": goodness.expected.tolist()}
-    # Simulated maps are calibrated, and their CMB is a blackbody.
-    ones = (*GAINS, "cmb_law_")
     record["estimates"] = {
-        name: (value, sigma, 1.0)
+        name: (value, sigma, instrument[name])
         for name, (value, sigma) in result.parameters.items()
-        if sigma and name.startswith(ones)
+        if sigma and name in instrument
     }
     if result.has_bandpowers:
         bands = result.bandpowers

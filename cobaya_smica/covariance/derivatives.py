@@ -1,4 +1,4 @@
-"""Derivatives of a bin's matrix, in the two forms that a whitening takes."""
+"""Derivatives of a bin's matrix, in the forms that a whitening takes."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,12 +17,23 @@ class Pairs(NamedTuple):
     v: np.ndarray
 
 
-Derivatives = Pairs | np.ndarray
-"""`Pairs`, or the full array ``[bin, parameter, channel, channel]``."""
+class Summed(NamedTuple):
+    """Derivatives that are each a sum of `Pairs`, with the weights ``mix[pair, parameter]``."""
+
+    pairs: Pairs
+    mix: np.ndarray
+
+
+Derivatives = Pairs | Summed | np.ndarray
+"""`Pairs`, `Summed`, or the full array ``[bin, parameter, channel, channel]``."""
 
 
 def dense(derivatives: Derivatives) -> np.ndarray:
     """The full array. It lacks the axis of bins if the `Pairs` do."""
+    if isinstance(derivatives, Summed):
+        whole = dense(derivatives.pairs)
+        flat = derivatives.mix.T @ whole.reshape(*whole.shape[:-2], -1)
+        return flat.reshape(*flat.shape[:-1], *whole.shape[-2:])
     if not isinstance(derivatives, Pairs):
         return derivatives
     half = np.einsum("...ap,...bp->...pab", *derivatives)
@@ -35,7 +46,32 @@ def select(derivatives: Derivatives, keep: np.ndarray) -> Derivatives:
         return derivatives
     if isinstance(derivatives, Pairs):
         return Pairs(derivatives.u[..., keep], derivatives.v[..., keep])
-    return derivatives[:, keep]
+    return dense(derivatives)[:, keep]
+
+
+def summed(pairs: Pairs, parameter: np.ndarray, count: int) -> Derivatives:
+    """The derivatives with respect to `count` parameters, given the `parameter` of each pair."""
+    if np.array_equal(parameter, np.arange(count)):
+        return pairs
+    return Summed(pairs, np.eye(count)[parameter])
+
+
+def gather(blocks: Sequence[tuple[np.ndarray, Derivatives]], count: int, bins: int) -> Derivatives:
+    """The sum of some blocks, each with the indices of its parameters among `count`."""
+    parts, columns = [b for _, b in blocks], np.concatenate([own for own, _ in blocks])
+    if np.array_equal(columns, np.arange(count)) and not any(isinstance(b, Summed) for b in parts):
+        return join(parts, bins)
+    if any(isinstance(block, np.ndarray) for block in parts):
+        parts = [dense(block) for block in parts]
+        total = np.zeros((bins, count, *np.shape(parts[0])[-2:]))
+        for (own, _), block in zip(blocks, parts, strict=True):
+            total[:, own] += block
+        return total
+    unit = np.eye(count)
+    pairs = join([b.pairs if isinstance(b, Summed) else b for b in parts], bins)
+    assert isinstance(pairs, Pairs)
+    mixes = [b.mix @ unit[own] if isinstance(b, Summed) else unit[own] for own, b in blocks]
+    return Summed(pairs, np.vstack(mixes))
 
 
 def join(blocks: Sequence[Derivatives], bins: int) -> Derivatives:

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .derivatives import Derivatives, Pairs, dense
+from .derivatives import Derivatives, Pairs, Summed, dense
 
 EVERY = slice(None)
 
@@ -91,6 +91,9 @@ class BinWhitening:
         return self._finish(whitened[:, a, b, None], EVERY)[:, :, 0]
 
     def jacobian(self, derivatives: Derivatives, blocks: slice = EVERY) -> np.ndarray:
+        if isinstance(derivatives, Summed):
+            each = self.jacobian(derivatives.pairs, blocks)
+            return (each.reshape(-1, each.shape[2]) @ derivatives.mix).reshape(*each.shape[:2], -1)
         transform = self.transform[blocks]
         a, b, _ = entries(size := transform.shape[1])
         if isinstance(derivatives, Pairs):

@@ -16,6 +16,7 @@ from ..model.model import Model
 from ..model.part import is_cmb
 from ..model.presets import spans_fields
 from ..model.problem import Problem
+from ..model.responses.choice import for_fields
 from .blind import with_dimension
 from .start import centre_laws, rough_solution
 
@@ -67,6 +68,8 @@ def _alone(spectra: Spectra, model: Model, field: str) -> Problem:
     if model.reference not in names:
         model = replace(model, reference=nearest_to_143(spectra.channels).name)
     plain = replace(model, components=tuple(components), fields={}, fixed={}, priors={})
+    # A listed response may be written for the rows of all fields together.
+    plain = replace(for_fields(plain, field), responses=())
     problem = Problem(spectra, plain)
     own = [part for part in problem.parts if not part.component.instrumental]
     names = [

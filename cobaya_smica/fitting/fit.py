@@ -22,6 +22,7 @@ from ..solver.criteria import Gaussian, KullbackLeibler, LeastSquares
 from ..solver.scoring import Solution, solve
 from .blind import check_identified, with_dimension
 from .fields import join_fields, needs_first_guesses
+from .response_widths import with_chosen_widths
 from .restarts import impostor, search
 from .selection import anchored, unanchored, with_complexity
 from .start import centre_laws, least_squares, rough_solution
@@ -102,6 +103,7 @@ def minimise(problem: Problem) -> Minimum:
         problem = anchored(problem, solution)
         solution = solve(problem, Gaussian(data, total, exponent), problem.start, tolerance=1.0)
         problem, steps = with_complexity(problem, solution, names), steps + solution.steps
+    problem = with_chosen_widths(problem, solution)
     if criterion == KullbackLeibler.name:
         solution = _minimise_divergence(problem, solution)
         smooth = smooth_point(problem, solution.state.point, solution.powers)

@@ -100,6 +100,17 @@ class Refit:
             f"`{pattern}` {state}, so it cannot be sampled. {suggest(pattern, choices)}"
         )
 
+    @cached_property
+    def _steadying(self) -> np.ndarray:
+        """``[band, parameter]``: what `Problem.steadied` adds to the bands' coupling."""
+        fit, problem = self.fit, self.problem
+        steady = problem.steadied(Point(fit.point.values, fit.smooth))
+        plain, steadied = (
+            linearise(one, fit.point, ~problem.values.fixed, self.criterion.whitening)[1].coupling
+            for one in (problem, steady)
+        )
+        return fit.by_band(steadied - plain)
+
     def __call__(self, given: np.ndarray) -> Refitted:
         problem, fit, cmb = self.problem, self.fit, self.problem.cmb_powers
         values = np.maximum(
@@ -141,7 +152,7 @@ class Refit:
             variance,
             cross,
             linked,
-            coupling @ spread,
+            (coupling + self._steadying) @ spread,
             values,
             spread,
         )

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ..data.matrices import Form
 from .component import Component
+from .response import Response
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,12 @@ class Model:
     efficiency
         The same for the gains of E and of B. The default is `calibration` if that is given, and
         else 0.05 in E with the default components.
+    beams, leakage, angles, birefringence, band_shifts
+        The widths of the priors on those responses, in the same way: fractions, but degrees for
+        the two rotations. The default and the presets fit the first three where the data allow,
+        and leave the first two widths to the data, as "auto" does.
+    responses
+        Any others, or those with more options. One replaces the default of its kind.
     fields
         The field of a component, by its name. Any other is repeated in each field of the data.
     correlated
@@ -67,6 +74,12 @@ class Model:
     change: Mapping[str, Mapping[str, Any] | None] = field(default_factory=dict)
     calibration: float | None = None
     efficiency: float | None = None
+    beams: float | Literal["auto"] | None = None
+    leakage: float | Sequence[float] | Literal["auto"] | None = None
+    angles: float | None = None
+    birefringence: float | None = None
+    band_shifts: float | None = None
+    responses: Sequence[Response] = ()
     fields: Mapping[str, str] = field(default_factory=dict)
     correlated: bool = True
     correlated_noise: Sequence[tuple[str, str]] = ()

@@ -62,17 +62,23 @@ class Part(NamedTuple):
             return np.einsum("...ap,...bp->...pab", *derivatives)
         return dense(derivatives)
 
-    def observed(self, derivatives: Derivatives, response: np.ndarray) -> Derivatives:
-        """The component's derivatives in the rows of the data, given B as ``[row, channel]``."""
-        if self.component.instrumental:
-            return derivatives
-        first, second = response.take(self.rows[0], axis=1), response.take(self.rows[1], axis=1)
+    def observed(self, derivatives: Derivatives, response: np.ndarray, mixes: bool) -> Derivatives:
+        """The component's derivatives in the rows of the data.
+
+        `response` is B, as ``[..., row, channel]``. Unless it `mixes` them, a row sees one channel.
+        """
+        first, second = (response.take(rows, axis=-1) for rows in self.rows)
         if isinstance(derivatives, Pairs) and self.window_ratio is None:
             return Pairs(first @ derivatives.u, second @ derivatives.v)
         block = self.full(derivatives)
         if self.window_ratio is not None:
             block = block * self.window_ratio[:, None]
-        # Each row sees one channel, so the products with B only pick entries and scale them.
-        a, b = (np.abs(side).argmax(axis=1) for side in (first, second))
-        whole = block[..., a[:, None], b] * np.outer(first.sum(axis=1), second.sum(axis=1))
+        if response.ndim == 3:
+            first, second = first[:, None], second[:, None]
+        if mixes:
+            whole = first @ block @ second.mT
+        else:  # the products with B only pick entries and scale them
+            a, b = (np.abs(x.reshape(-1, *x.shape[-2:])[0]).argmax(axis=1) for x in (first, second))
+            scale = first.sum(axis=-1)[..., None] * second.sum(axis=-1)[..., None, :]
+            whole = block[..., a[:, None], b] * scale
         return whole + whole.swapaxes(-1, -2) if self.spectrum == "TE" else whole

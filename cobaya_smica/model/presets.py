@@ -22,6 +22,7 @@ from .components.noise import Noise
 from .emissions import GALACTIC
 from .model import Model
 from .parametric import check_names, parametric_components
+from .responses.choice import with_widths
 
 _GAIN_PRIOR = 0.02
 _EFFICIENCY_PRIOR = 0.05
@@ -118,7 +119,7 @@ def complete(model: Model | None, spectra: Spectra) -> Model:
     calibration = _GAIN_PRIOR * gains if model.calibration is None else model.calibration
     efficiency = model.calibration if model.efficiency is None else model.efficiency
     efficiency = _EFFICIENCY_PRIOR * (gains and "E" in fields) if efficiency is None else efficiency
-    model = _written_out(model, spectra, noise=form == "coadded")
+    model = _written_out(with_widths(model, spectra), spectra, noise=form == "coadded")
     components, places = _in_fields(model, spectra)
     if form in ("coadded", "full") and not has_noise:
         components.append(Noise(correlated=tuple(model.correlated_noise)))

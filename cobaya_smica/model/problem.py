@@ -10,7 +10,7 @@ import numpy as np
 
 from .._util.errors import InputError, blame, suggest
 from .._util.patterns import matching
-from ..covariance.derivatives import Derivatives, Pairs, dense, join, select
+from ..covariance.derivatives import Derivatives, Pairs, dense, gather, join, select
 from ..data.bandpowers import FIELDS
 from ..data.layout import channel_index
 from ..data.spectra import Spectra
@@ -18,9 +18,11 @@ from .component import Component, Parameter
 from .components.cmb import CMB
 from .model import Model
 from .observation import Observation
+from .optical_path import Factor, OpticalPath
 from .parameters import Parameters, Point
 from .part import Part, block_of, is_cmb
 from .response import Response
+from .responses.choice import responses_of
 from .responses.gains import Gains
 
 MAX_JACOBIAN = 150_000_000
@@ -30,8 +32,8 @@ MAX_WORK = 2e10  # multiplications in a step, of which a fit may take hundreds
 class Problem:
     """R_q = B O_q Bᵀ + N_q, in each bin q.
 
-    O sums the sky's components, B is the instrument's `Response`, and N sums the instrumental
-    components.
+    O sums the sky's components, B is the product of the instrument's responses, and N sums the
+    instrumental components. A component that some response treats apart has a B of its own.
     """
 
     def __init__(self, spectra: Spectra, model: Model, data: Observation | None = None) -> None:
@@ -46,9 +48,15 @@ class Problem:
         for component in map(copy, model.components):
             with blame(f"component {component.name}"):
                 self.parts.append(self._set_up(component, values, powers))
-        gains = Gains(data, model, [p.name for p in values + powers])
-        self.response: Response = gains
-        self.gains, self._held_gains = _extend(values, gains.parameters), gains.held
+        gains, first = Gains(model, [p.name for p in values + powers]), len(values)
+        self.factors = [self._factor(copy(response), values) for response in responses_of(model)]
+        """The responses, from the sky to the maps, but for the gains."""
+        self.gains, self._held_gains = _extend(values, gains.setup(data)), gains.held
+        self.responses = slice(first, len(values))
+        """Where the parameters of all responses stand, with those of the gains last."""
+        last = [Factor(gains, self.gains)] if len(values) > self.gains.start else []
+        self._lay_paths([*self.factors, *last], values)
+        self._steady: Point | None = None
         cmbs = {part.spectrum: part for part in self.parts[::-1] if part.is_cmb}
         self.cmbs = {name: cmbs[name] for name in FIELDS if name in cmbs}
         """The CMB's part in each spectrum."""
@@ -88,13 +96,38 @@ class Problem:
         taken = inputs if partners else places[0]
         return Part(component, *places, taken, name, rows, block_of(*rows), ratio)
 
+    def _factor(self, response: Response, values: list[Parameter]) -> Factor:
+        """The response, set up. Its parameters are added to `values`."""
+        with blame(f"response {response.name}"):
+            _check_name(response.name)
+            own = response.setup(self.data)
+            shape = np.shape(response.matrix(np.array([p.start for p in own], dtype=float)))
+            bins, size = len(self.data.modes), len(self.data.names)
+            if shape[1:] not in ((size,), (size, size)) or shape[0] not in (1, bins):
+                raise InputError(
+                    f"its matrix has the shape {shape}. Give ({bins}, {size}, {size}), or its "
+                    f"diagonal as ({bins}, {size}), where the first may be 1."
+                )
+        return Factor(response, _extend(values, own))
+
+    def _lay_paths(self, factors: list[Factor], values: list[Parameter]) -> None:
+        """Group the sky's parts by the responses that act on them."""
+        start = np.array([parameter.start for parameter in values], dtype=float)
+        paths: dict[tuple[int, ...], OpticalPath] = {}
+        self._path_of: dict[str, OpticalPath] = {}
+        for part in (part for part in self.parts if not part.component.instrumental):
+            joined = [part, *map(self.part, part.component.partners)]
+            emitters = [(one.component, start[one.values]) for one in joined]
+            seen = [Factor(r, f.values) for f in factors if (r := f.response.seen_by(emitters))]
+            key = tuple(id(factor.response) for factor in seen)
+            path = paths.setdefault(key, OpticalPath(seen, self.data.channel))
+            path.parts.append(part)
+            self._path_of[part.component.name] = path
+        self._paths = list(paths.values()) or [OpticalPath(factors, self.data.channel)]
+
     def _spectrum(self, component: Component, partners: list[Part]) -> str:
         fields = self.data.spectra.fields
-        if not (component.name.isidentifier() and component.name.isascii()):
-            raise InputError(
-                "its name goes into the names of parameters. Use only letters, digits and "
-                "underscores, and start with a letter."
-            )
+        _check_name(component.name)
         if isinstance(component, CMB) and component.blind and len(fields) > 1:
             raise InputError("a `blind` CMB needs one field. Free `calibration` in its place.")
         if partners:
@@ -112,8 +145,8 @@ class Problem:
         for group in ([part.component.name for part in self.parts], names):
             for name in {name for name in group if group.count(name) > 1}:
                 raise InputError(
-                    f"the model has two parts named {name}. Give each component and each channel "
-                    "its own `name`."
+                    f"the model has two parts named {name}. Give each component, response and "
+                    "channel its own `name`."
                 )
         rows = self.data.channel.size
         bins, spectra, count = len(self.data.modes), rows * (rows + 1) // 2, len(names)
@@ -189,6 +222,16 @@ class Problem:
         problem.values = replace(self.values, fixed=self.values.fixed | fixed)
         return problem
 
+    def steadied(self, smooth: Point) -> "Problem":
+        """The same problem, with the responses' derivatives taken at a smooth sky.
+
+        An error that multiplies the estimated band powers would favour those that scatter low
+        (D'Agostini 1994).
+        """
+        problem = copy(self)
+        problem._steady = smooth if self.model.smooth else None
+        return problem
+
     def tightened(self, factors: np.ndarray) -> "Problem":
         """The same problem, with the precision of each global parameter's prior multiplied."""
         problem = copy(self)
@@ -241,27 +284,37 @@ class Problem:
         return scales
 
     def gain_matrix(self, values: np.ndarray) -> np.ndarray:
-        """B, as ``[row, channel]``."""
-        return self.response.matrix(values[self.gains])
+        """The gains' factor of B, as ``[row, channel]``."""
+        rows, gains = np.eye(len(self.data.names))[self.data.channel], values[self.gains]
+        return rows * gains if gains.size else rows
 
-    def sky(self, point: Point, *, own_windows: bool = True) -> np.ndarray:
-        """O, as ``[bin, channel, channel]``, through each spectrum's own window or the mean one."""
+    def response_to(self, part: Part, values: np.ndarray) -> np.ndarray:
+        """B as it acts on one part, as ``[bin, row, channel]``."""
+        matrix = self._path_of[part.component.name].at(values).matrix
+        return np.broadcast_to(matrix, (len(self.data.modes), *matrix.shape[-2:]))
+
+    def _sky(self, parts: list[Part], point: Point, *, own_windows: bool = True) -> np.ndarray:
+        """Their share of O, as ``[bin, channel, channel]``, through each spectrum's own window or
+        the mean one.
+        """
         size = len(self.data.names)
         total = np.zeros((len(point.powers), size, size))
-        for part in self.parts:
-            if not part.component.instrumental:
-                block = part.component.matrix(*part.of(point))
-                if own_windows and part.window_ratio is not None:
-                    block = block * part.window_ratio
-                total[:, *(index := part.block)] += block
-                if part.spectrum == "TE":
-                    total.swapaxes(1, 2)[:, *index] += block
+        for part in parts:
+            block = part.component.matrix(*part.of(point))
+            if own_windows and part.window_ratio is not None:
+                block = block * part.window_ratio
+            total[:, *(index := part.block)] += block
+            if part.spectrum == "TE":
+                total.swapaxes(1, 2)[:, *index] += block
         return total
 
     def matrix(self, point: Point, *, own_windows: bool = True) -> np.ndarray:
         """R, as ``[bin, row, row]``."""
-        sky = self.sky(point, own_windows=own_windows)
-        return self._add_instrument(self.response.apply(point.values[self.gains], sky), point)
+        first, *others = (
+            path.apply(point.values, self._sky(path.parts, point, own_windows=own_windows))
+            for path in self._paths
+        )
+        return self._add_instrument(sum(others, first), point)
 
     def instrument(self, point: Point) -> np.ndarray:
         """N, as ``[bin, row, row]``."""
@@ -277,36 +330,43 @@ class Problem:
         """The data less R, where they are present."""
         return (self.data.matrices - self.matrix(point)) * self.data.present
 
+    def _observed(self, part: Part, derivatives: Derivatives, values: np.ndarray) -> Derivatives:
+        if part.component.instrumental:
+            return derivatives
+        _, matrix, gains = self._path_of[part.component.name].at(values)
+        return part.observed(derivatives, matrix, mixes=gains is None)
+
     def derivatives(self, point: Point, free: np.ndarray) -> Derivatives:
         """The derivatives of R with respect to the global parameters marked `free`."""
-        response, column = self.gain_matrix(point.values), np.cumsum(free) - 1
-        blocks, columns = [], []
+        column, blocks = np.cumsum(free) - 1, []
         for part in self.parts:
             if (keep := free[part.inputs]).any():
                 own = select(part.component.derivatives(*part.of(point)), keep)
-                blocks.append(part.observed(own, response))
-                columns.append(column[part.inputs][keep])
-        if (keep := free[self.gains]).any():
-            gains = point.values[self.gains]
-            blocks.append(self.response.derivatives(gains, self.sky(point), keep))
-            columns.append(column[self.gains][keep])
-        if sum(map(len, columns)) == free.sum():
-            return join(blocks, len(point.powers))
-        # Some components take their partners' parameters, and so add to those columns.
-        total = np.zeros((len(point.powers), free.sum(), *self.data.present.shape[1:]))
-        for block, own in zip(blocks, columns, strict=True):
-            total[:, own] += dense(block)
-        return total
+                blocks.append((column[part.inputs][keep], self._observed(part, own, point.values)))
+        for path in self._paths if free[self.responses].any() else ():
+            sky = self._sky(path.parts, self._steady or point)
+            blocks += [(column[own], d) for own, d in path.derivatives(point.values, sky, free)]
+        if not blocks:
+            return np.zeros((len(point.powers), free.sum(), *self.data.present.shape[1:]))
+        return gather(blocks, int(free.sum()), len(point.powers))
 
     def power_derivatives(self, point: Point) -> Derivatives:
         """The derivatives of R with respect to every power."""
-        response = self.gain_matrix(point.values)
         blocks = [
-            part.observed(part.component.power_derivatives(*part.of(point)), response)
+            self._observed(part, part.component.power_derivatives(*part.of(point)), point.values)
             for part in self.parts
             if part.powers.stop > part.powers.start
         ]
-        return join(blocks or [Pairs(response[:, :0], response[:, :0])], len(point.powers))
+        none = np.zeros((self.data.channel.size, 0))
+        return join(blocks or [Pairs(none, none)], len(point.powers))
+
+
+def _check_name(name: str) -> None:
+    if not (name.isidentifier() and name.isascii()):
+        raise InputError(
+            "its name goes into the names of parameters. Use only letters, digits and "
+            "underscores, and start with a letter."
+        )
 
 
 def _extend(parameters: list[Parameter], more: list[Parameter]) -> slice:

@@ -1,23 +1,74 @@
-"""What the solver needs of the instrument's response to the sky."""
+"""What the solver needs of one effect of the instrument."""
 
-from typing import Protocol
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ..covariance.derivatives import Pairs
-from .component import Parameter
+from .._util.differences import finite_differences
+from .component import Component, Parameter
+from .observation import Observation
+
+Emitter = tuple[Component, np.ndarray]
+"""A component that has been set up, and the first guess of its global parameters."""
 
 
-class Response(Protocol):
-    """B in R = B O Bᵀ + N. A `Component` adds to the sky O, and a response multiplies it."""
+class Slopes(NamedTuple):
+    """The derivatives of a response's matrix, as terms that each change one of its rows.
 
-    parameters: list[Parameter]
+    Attributes
+    ----------
+    parameter, row
+        ``[term]``
+    change
+        ``[bin, channel, term]``, where the first axis may have the length 1.
+    """
+
+    parameter: np.ndarray
+    row: np.ndarray
+    change: np.ndarray
+
+
+class Response:
+    """One factor of B in R = B O Bᵀ + N. A `Component` adds to the sky O; a response multiplies it.
+
+    A subclass lists its parameters in `setup`, and gives its `matrix`. With several fields, each
+    channel of each field counts as a channel, in the order of `data.names`.
+    """
+
+    name: str
+    stage: ClassVar[int] = 2
+    """Responses act on the sky in this order: 0 before the telescope, and 4 for the gains."""
+    __pydantic_config__: ClassVar = {"extra": "forbid", "coerce_numbers_to_str": True}
+
+    def setup(self, data: Observation) -> list[Parameter]:
+        """Prepare for these data, and return the parameters.
+
+        It is called on a copy, so it may keep whatever it needs on `self`.
+        """
+        raise NotImplementedError
 
     def matrix(self, values: np.ndarray) -> np.ndarray:
-        """B, as ``[row, channel]``."""
+        """``[bin, channel, channel]``, from the sky (last axis) to the maps; or its diagonal,
+        ``[bin, channel]``. The first axis may have the length 1.
+        """
+        raise NotImplementedError
 
-    def apply(self, values: np.ndarray, sky: np.ndarray) -> np.ndarray:
-        """B O Bᵀ, as ``[bin, row, row]``. It may overwrite `sky`."""
+    def slopes(self, values: np.ndarray) -> Slopes:
+        """The derivatives of `matrix`. By default they are numerical."""
+        steps = 1e-6 * np.maximum(np.abs(values), 1.0)
+        whole = finite_differences(lambda v: as_matrices(self.matrix(v)), values, steps)
+        parameter, row = np.nonzero(whole.any(axis=(1, 3)))
+        return Slopes(parameter, row, whole[parameter, :, row].transpose(1, 2, 0))
 
-    def derivatives(self, values: np.ndarray, sky: np.ndarray, free: np.ndarray) -> Pairs:
-        """Those of B O Bᵀ with respect to the parameters marked `free`."""
+    def seen_by(self, emitters: Sequence[Emitter]) -> "Response | None":
+        """The response as it acts on a component, which is given first, before any partners."""
+        return self
+
+    def describe(self) -> str:
+        return type(self).__name__
+
+
+def as_matrices(factor: np.ndarray) -> np.ndarray:
+    """``[bin, channel, channel]``, from either form of `Response.matrix`."""
+    return factor if factor.ndim == 3 else factor[:, :, None] * np.eye(factor.shape[1])

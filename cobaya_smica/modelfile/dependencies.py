@@ -7,13 +7,15 @@ from .block import model_block, model_files
 
 
 def model_fingerprint(model: Model) -> str:
-    """Of its options, the files that they name, its components' code, and the package's."""
+    """Of its options, the files that they name, the user's code in it, and the package's."""
     block = model_block(model)
-    own = [options for options in block["components"] if "." in options["type"]]
+    own = [
+        options for options in block["components"] + block["responses"] if "." in options["type"]
+    ]
     return fingerprint(
         block,
         package_fingerprint(),
-        code_fingerprint(map(type, model.components)),
+        code_fingerprint(map(type, [*model.components, *model.responses])),
         *model_files(model),
         *files_named_in(own),
     )

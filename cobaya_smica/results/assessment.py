@@ -17,7 +17,8 @@ def assess(
     problem: Problem, point: Point, criterion: str, smooth: Point, exponent: float, steps: int
 ) -> Fit:
     """The errors and the goodness of a solution, with variances taken at the model `smooth`."""
-    data = problem.data
+    data, plain = problem.data, problem
+    problem = problem.steadied(smooth)
     point, free = problem.gauge(point)
     total = total_matrices(problem, smooth)
     true = Gaussian(data, total, exponent)
@@ -46,7 +47,7 @@ def assess(
         factor = inflation(reduced.fisher, spurious)
     window = cmb_windows(problem, point, whitening, powers, reduced)
     return Fit(
-        problem=problem,
+        problem=plain,
         point=point,
         free=free,
         covariance=covariance,

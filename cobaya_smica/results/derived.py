@@ -7,7 +7,7 @@ import numpy as np
 
 from .._util.differences import finite_differences
 from .._util.errors import InputError
-from ..covariance.derivatives import Derivatives, Pairs
+from ..covariance.derivatives import Derivatives, Pairs, dense
 from ..data.bins import MAX_ELL, Bins
 from ..model.parameters import Point
 from ..model.part import Part
@@ -81,7 +81,7 @@ def spectrum(fit: Optimum, part: Part, a: int, b: int, *, cosmic_variance: bool)
 
     def entry(derivatives: Derivatives) -> np.ndarray:
         if not isinstance(derivatives, Pairs):
-            return derivatives[..., a, b]
+            return dense(derivatives)[..., a, b]
         u, v = derivatives
         half = u[..., a, :] * v[..., b, :]
         return half if part.spectrum == "TE" else half + u[..., b, :] * v[..., a, :]

@@ -18,12 +18,14 @@ from ..data.verdict import (
     without_skew,
     worst_stretches,
 )
+from ..model.responses.rotations import Angles
 from ..sky.fiducial import binned_fiducial
 from ..solver.criteria import Gaussian
 from .optimum import Optimum
 from .smooth_model import linearise
 
 _SIGMAS = 6.0  # by which the CMB or a gain must be out of its range
+_RESPONSE_SIGMAS = 4.5
 _LEVEL = 3.0  # no cosmology that fits any data is this many times above or below the fiducial one
 _PERIOD = 300  # of the acoustic peaks, whose phase an average over this range does not depend on
 # A pull tests a difference between spectra, whose variance depends on how their masks differ.
@@ -63,7 +65,7 @@ def judge(fit: Optimum, pulls: np.ndarray) -> Verdict:
             "the errors are too large. Check "
             + ("the covariance." if fit.spectra.covariance else "`fsky`.")
         )
-    for grave, sentence in _stray_gains(fit):
+    for grave, sentence in (*_stray_gains(fit), *_stray_responses(fit)):
         (failures if grave else doubts).append(sentence)
     return Verdict(tuple(failures), tuple(doubts), fit.spectra.warnings)
 
@@ -214,7 +216,7 @@ def _strained(fit: Optimum) -> Iterator[str]:
     table, free = fit.problem.values, fit.free.copy()
     variance = np.zeros(free.size)
     variance[free] = np.diag(fit.covariance.values)
-    free[fit.problem.gains] = False
+    free[fit.problem.responses] = False
     pulls = free * (fit.point.values - table.mean) * np.sqrt(table.precision)
     dof = np.sum((1 - variance * table.precision)[free & (table.precision > 0)])
     if (
@@ -253,4 +255,28 @@ def _stray_gains(fit: Optimum) -> Iterator[tuple[bool, str]]:
                 grave,
                 f"GAINS ARE FAR OUTSIDE THEIR PRIORS: {some}. Check the unit, calibration and beam "
                 f"of {whose}.",
+            )
+
+
+def _stray_responses(fit: Optimum) -> Iterator[tuple[bool, str]]:
+    """Sentences on other responses that are far outside their priors, and whether that is grave.
+
+    The priors alone decide what the channels share, so one that is wrong moves the CMB. But the
+    CMB's EB measures a common angle, unless a birefringence is fitted too.
+    """
+    table, factors = fit.problem.values, fit.problem.factors
+    pulls = fit.free * (fit.point.values - table.mean) * np.sqrt(table.precision)
+    rotations = sum(isinstance(factor.response, Angles) for factor in factors)
+    for response, own in factors:
+        order = own.start + np.argsort(-np.abs(pulls[own]))
+        if stray := [i for i in order[:4] if abs(pulls[i]) > _RESPONSE_SIGMAS]:
+            measured = isinstance(response, Angles) and rotations == 1
+            some = ", ".join(
+                f"{table.names[i]} = {fit.point.values[i]:.3g} ({pulls[i]:+.0f}σ)" for i in stray
+            )
+            yield (
+                abs(pulls[stray[0]]) > _SIGMAS and not measured,
+                f"THE INSTRUMENT IS FAR OUTSIDE ITS PRIORS: {some}. Likely causes: a wrong beam, "
+                "pixel window, angle or bandpass in those channels. Mend the input or, if it is "
+                "known no better, widen that prior in the `model`.",
             )

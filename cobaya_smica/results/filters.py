@@ -28,7 +28,12 @@ def component_filters(fit: Fit, channel: str | None = None) -> list[Filter]:
     problem, spectra, data = fit.problem, fit.spectra, fit.problem.data
     filters = []
     smooth = Point(fit.point.values, fit.smooth)
-    gains = problem.gain_matrix(smooth.values).max(axis=0)
+    sky = next((part for part in problem.parts if not part.component.instrumental), None)
+    if sky is None:
+        return []
+    # Each channel's gain and beam. The maps of one field cannot undo what another leaks into it.
+    response = problem.response_to(problem.cmb_part or sky, smooth.values)
+    gains = response[:, np.searchsorted(data.channel, every := range(len(data.names))), every]
     modelled = data.to_channels(sky_and_noise(problem, smooth))
     for field in spectra.fields:
         rows, own_data = data.rows_in(field), data.in_field(field)
@@ -38,8 +43,8 @@ def component_filters(fit: Fit, channel: str | None = None) -> list[Filter]:
         total = np.where(known, total, np.eye(rows.size))
         power = np.einsum("qii->qi", total)
         scale = np.sqrt(power[:, :, None] * power[:, None, :])
-        inverse = np.linalg.inv(total / scale) / scale * known * gains[rows, None]
-        root = np.linalg.cholesky(total) / gains[rows, None]
+        inverse = np.linalg.inv(total / scale) / scale * known * gains[:, rows, None]
+        root = np.linalg.cholesky(total) / gains[:, rows, None]
         white = invert_lower(root)
         for part in problem.parts:
             component = part.component
@@ -61,8 +66,8 @@ def component_filters(fit: Fit, channel: str | None = None) -> list[Filter]:
                 law = law / (law[seen] or 1.0)
             # With its own power in the weights, they would cancel it wherever its SED strays.
             rest = (white.mT @ vectors) / (1 - values) @ (white.mT @ vectors).mT
-            responses = law.T @ (rest * known / gains[rows])
-            gram = responses * gains[rows] @ law
+            responses = law.T @ (rest * known / gains[:, None, rows])
+            gram = responses * gains[:, None, rows] @ law
             size = np.sqrt(np.einsum("qii->qi", gram)) + 1e-300
             outer = size[:, :, None] * size[:, None, :]
             unbiased = law[seen] @ (np.linalg.pinv(gram / outer, 1e-12, hermitian=True) / outer)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +12,11 @@ from ..data.bandpowers import BandPowers
 from ..data.channel import Channel
 from ..data.layout import channel_index
 from ..data.verdict import Verdict
-from . import derived, diagnosis
+from . import derived, diagnosis, instrument
 from .bandpowers import cmb_bandpowers
 from .derived import Estimate, Spectrum
 from .montecarlo import MismatchBands, mismatch_bands, subset_mismatch
 from .optimum import Optimum
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -123,7 +120,8 @@ class Fit(Optimum):
     def summary(self) -> str:
         """The model and the goodness of fit, in words."""
         criterion = {"gaussian": "Gaussian", "kullback_leibler": "Kullback-Leibler"}[self.criterion]
-        lines = [self.model.describe(), f"criterion: {criterion}, on {self.model.form} matrices"]
+        lines = [self.model.describe(), *instrument.describe(self)]
+        lines.append(f"criterion: {criterion}, on {self.model.form} matrices")
         if self.spectra.covariance:
             lines[-1] += ", with the covariance that came with them"
         if self.mask_exponent is not None:

@@ -52,10 +52,10 @@ def _response(
     data, spectra, bins = problem.data, problem.data.spectra, len(point.powers)
     i, j = np.triu_indices(spectra.rows)
     own = np.isin(i, part.rows[0]) & np.isin(j, part.rows[1])
-    i, j, response = i[own], j[own], problem.gain_matrix(point.values).copy()
+    i, j, response = i[own], j[own], problem.response_to(part, point.values).copy()
     if (law := part.component.law(point.values[part.values])) is not None:
-        response[:, part.rows[0]] *= law.T
-    pairs = Pairs(response[:, i], response[:, j] * np.where(i == j, 0.5, 1.0))
+        response[:, :, part.rows[0]] *= law.T
+    pairs = Pairs(response[:, :, i], response[:, :, j] * np.where(i == j, 0.5, 1.0))
     changes = whitening.power_jacobian(pairs)
 
     def weighted(shares: np.ndarray) -> np.ndarray:

@@ -1,30 +1,34 @@
 """Each map's calibration, or its polarisation efficiency."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from ..._util.errors import InputError
 from ..._util.patterns import matching
-from ...covariance.derivatives import Pairs
 from ...data.matrices import word
 from ..component import Parameter
 from ..model import Model
 from ..observation import Observation
+from ..response import Response, Slopes
 
-GAINS = ("cal_", "eff_")
 
-
-class Gains:
+class Gains(Response):
     """B = diag(y), with a gain y for each channel of each field. One in each field is 1.
 
     There are no parameters unless the model fits or names a gain. `others` are the names of the
     components' parameters, which a pattern such as ``*_143`` may have meant instead.
     """
 
-    def __init__(self, data: Observation, model: Model, others: Sequence[str]) -> None:
-        spectra, self._data = data.spectra, data
-        self._rows = np.eye(spectra.rows)[data.channel]
+    name = "gains"
+    stage: ClassVar[int] = 4
+
+    def __init__(self, model: Model, others: Sequence[str]) -> None:
+        self._model, self._others = model, others
+
+    def setup(self, data: Observation) -> list[Parameter]:
+        spectra, model, others = data.spectra, self._model, self._others
         widths = {
             f: (model.calibration if f == "T" else model.efficiency) or 0.0 for f in spectra.fields
         }
@@ -51,15 +55,11 @@ class Gains:
             matching([gain.name for gain in gains], pattern) and not matching(others, pattern)
             for pattern in [*model.fixed, *model.priors]
         )
-        self.parameters = gains if any(widths.values()) or any(named) else []
+        return gains if any(widths.values()) or any(named) else []
 
     def matrix(self, values: np.ndarray) -> np.ndarray:
-        return self._rows * values if values.size else self._rows
+        return values[None].copy()
 
-    def apply(self, values: np.ndarray, sky: np.ndarray) -> np.ndarray:
-        if values.size:
-            sky *= values[:, None] * values
-        return self._data.to_rows(sky)
-
-    def derivatives(self, values: np.ndarray, sky: np.ndarray, free: np.ndarray) -> Pairs:
-        return Pairs(self._rows[:, free], self.matrix(values) @ sky[:, :, free])
+    def slopes(self, values: np.ndarray) -> Slopes:
+        each = np.arange(values.size)
+        return Slopes(each, each, np.eye(values.size)[None])
