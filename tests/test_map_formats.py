@@ -17,8 +17,9 @@ from hypothesis import strategies as st
 
 import cobaya_smica as smica
 from cobaya_smica.maps.distance import distance_to_masked
+from cobaya_smica.maps.healpix import Healpix
 from cobaya_smica.maps.missing import blanks_as_nan
-from cobaya_smica.maps.pixels import regrade
+from cobaya_smica.maps.regrid import regrid
 
 NSIDE = 8
 PIXELS = np.arange(12 * NSIDE**2)
@@ -219,7 +220,7 @@ def test_fillers_are_unobserved_and_chance_zeros_are_not(seed, filler, step):
 @given(st.sampled_from([3, 6, 12, 16]), st.sampled_from([5, 8, 12]))
 def test_grids_that_do_not_nest(nside, other):
     vectors, target = (np.array(hp.pix2vec(n, np.arange(12 * n**2))) for n in (nside, other))
-    moved = regrade(vectors[0].astype(np.float32), other)
+    moved = regrid(vectors[0].astype(np.float32), Healpix(nside), Healpix(other))
     assert np.abs(moved - target[0]).max() < 1.2 / min(nside, other)
     kept = vectors[0] < 0.5
     expected = np.arccos(np.minimum((vectors.T @ vectors[:, ~kept]).max(axis=1), 1))

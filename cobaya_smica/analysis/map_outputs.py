@@ -10,10 +10,11 @@ from .._util.progress import Reporter
 from .._util.yaml_file import read_yaml, validate
 from ..maps.components import component_maps
 from ..maps.correlation import correlate
-from ..maps.healpix_file import write_map
-from ..maps.masks import Mask, describe_mask, make_mask, mask_paths
-from ..maps.pixels import check_nside
-from ..maps.survey import Survey, common_frame
+from ..maps.grid import Grid
+from ..maps.healpix import Healpix
+from ..maps.map_file import common_frame, open_file, write_file
+from ..maps.masks import Mask, describe_mask, mask_on, mask_paths, unrotated_headers
+from ..maps.survey import Survey
 from ..results.fit import Fit
 from .map_source import read_masks
 from .schema import ComponentMaps, MaskFile
@@ -39,7 +40,7 @@ def write_component_maps(
         titles = (
             [title] if one.field == "T" else [f"{title}: {one.field} modes of {s}" for s in "QU"]
         )
-        mollweide(list(one.values), titles, "µK", folder / stem)
+        mollweide(list(one.values), one.grid, titles, "µK", folder / stem)
         files += [f"{stem}.fits", f"{stem}.png"]
         if one.field == "T" and one.kind == "wiener":
             for other in others:
@@ -65,10 +66,13 @@ def mask_figure(output: Path) -> Path:
 def write_mask(
     source: Path | None, options: dict, output: Path, nside: int | None, data_dir: PathLike | None
 ) -> str:
-    """Make the mask of a YAML file, or of a HEALPix file and `options`, and describe it."""
+    """Make the mask of a YAML file, or of a FITS file and `options`, and describe it.
+
+    Without an `nside`, it has the pixels of an analysis file's CAR maps, or of its finest file.
+    """
     from ..report.map_plots import mollweide
 
-    frame = options.pop("frame", None)
+    frame, maps = options.pop("frame", None), []
     if source is not None and source.suffix.lower() in (".yaml", ".yml"):
         with blame(source):
             if options:
@@ -76,6 +80,7 @@ def write_mask(
             content = read_yaml(source)
             if isinstance(data := content.get("data"), dict):  # an analysis file
                 content = {key: data[key] for key in ("mask", "frame") if key in data}
+                maps = [Path(data_dir or source.parent, name) for name in _first_maps(data)]
             file = validate(MaskFile, content)
             masks = read_masks(file.mask, Path(data_dir or source.parent)) or []
         nside, frame = nside or file.nside, frame or file.frame
@@ -83,12 +88,21 @@ def write_mask(
         masks = [Mask(file=locate(source) if source else (), **options)]
     for written in (output, mask_figure(output)):
         check_not_input(written, [*mask_paths(masks), *filter(None, [source])])
-    headers = [header for mask in masks for header in mask.headers()]
-    if not (nside := nside or max((header.nside for header in headers), default=0)):
-        raise InputError("this mask has no HEALPix file to take its size from. Give --nside.")
-    frame = common_frame(headers, frame)
-    weights = make_mask(masks, check_nside(nside), frame)
-    write_map(output, {"MASK": weights}, units=[""], frame=frame)
+    frame = common_frame(unrotated_headers(masks), frame)
+    grids: list[Grid] = [Healpix(nside)] if nside else []
+    grids = grids or [g for m in maps if m.is_file() and len((g := open_file(m).grid).shape) > 1]
+    if not (grids := grids or [header.grid for mask in masks for header in mask.headers()]):
+        raise InputError("this mask has no file to take its pixels from. Give --nside.")
+    grid = min(grids, key=lambda own: own.pixel)
+    grid = grid.in_frame(grid.frame or frame)
+    weights = mask_on(grid, masks, frame)
+    write_file(output, grid, {"MASK": weights}, units=[""])
     stem = mask_figure(output).with_suffix("")
-    mollweide([weights], [stem.name], "", stem)
-    return describe_mask(weights)
+    mollweide([weights], grid, [stem.name], "", stem)
+    return describe_mask(weights, grid)
+
+
+def _first_maps(data: dict) -> list[str]:
+    """The first map of each channel in a `data` block that has not been validated."""
+    given = (c.get("maps") for c in data.get("channels") or () if isinstance(c, dict))
+    return [str(maps[0] if isinstance(maps, list) else maps) for maps in given if maps]

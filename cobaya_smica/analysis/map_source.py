@@ -6,15 +6,17 @@ from pathlib import Path
 from .._util.errors import InputError, blame
 from .._util.yaml_file import validate
 from ..io.beams import Beam
+from ..maps.hits import Hits
 from ..maps.map_channel import MapChannel
 from ..maps.masks import Mask
 from ..maps.survey import Survey
 from ..sky.bandpass import Bandpass
 from .data_schema import BeamFile, ChannelSection, Data
-from .map_schema import ChannelMapKeys, MapKeys
+from .map_schema import ChannelMapKeys, HitsMap, MapKeys
 
-_CHANNEL_KEYS = {"fwhm", "lmin", "lmax", *ChannelMapKeys.model_fields} - {"mask", "mask_pol"}
-_SURVEY_KEYS = {"fields", *MapKeys.model_fields} - {"mask", "mask_pol"}
+_FILES = {"mask", "mask_pol", "hits"}
+_CHANNEL_KEYS = {"fwhm", "lmin", "lmax", *ChannelMapKeys.model_fields} - _FILES
+_SURVEY_KEYS = {"fields", *MapKeys.model_fields} - _FILES
 
 
 def read_masks(block: object, folder: Path, key: str = "mask") -> list[Mask] | None:
@@ -26,6 +28,10 @@ def read_masks(block: object, folder: Path, key: str = "mask") -> list[Mask] | N
         return [
             validate(Mask, {"file": m} if isinstance(m, str) else m).under(folder) for m in items
         ]
+
+
+def read_hits(block: HitsMap, folder: Path) -> Hits:
+    return Hits(folder / Path(block.file).expanduser(), block.column, block.extension)
 
 
 def read_survey(
@@ -53,6 +59,7 @@ def read_survey(
                     beam_pol=beam(section.beam_pol),
                     mask=read_masks(section.mask, folder),
                     mask_pol=read_masks(section.mask_pol, folder, "mask_pol"),
+                    hits=section.hits and [read_hits(one, folder) for one in section.hits],
                     bandpass=bandpass(section),
                     **section.model_dump(include=_CHANNEL_KEYS, exclude_none=True),
                 )

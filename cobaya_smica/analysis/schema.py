@@ -1,6 +1,6 @@
 """The analysis file."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -13,6 +13,7 @@ class ComponentMaps(Section):
     channel: str | None = None
     fwhm: float | None = Field(default=None, ge=0)
     nside: int | None = None
+    grid: Literal["healpix", "car"] | None = None
     correlate: Names = []
 
 

@@ -22,23 +22,23 @@ from ..data.layout import check_layout, check_size, stokes_of
 from ..data.matrices import word
 from ..data.spectra import Spectra
 from ..io.beams import least_bare_fwhm
-from ..maps.healpix_file import MapFile, write_map
+from ..maps.grid_array import OnGrid
 from ..maps.map_channel import MapChannel
-from ..maps.masks import Mask, MaskLike, effective_fsky, factors, make_mask, mask_paths
-from ..maps.pixels import check_nside
+from ..maps.map_file import open_file, write_file
+from ..maps.masks import effective_fsky
 from ..maps.spectra import map_spectra
-from ..maps.survey import Survey, common_frame
+from ..maps.survey import Survey
 from ..simulation.distortion import Distortion, source_fields, with_errors
 from ..simulation.emissions import Emission, coherent
 from ..simulation.instruments import INSTRUMENTS, PLANCK_HFI, Detector
 from ..simulation.interpolation import interpolation_weights
 from ..simulation.matrices import draw_spectra
-from ..simulation.noise import Hits, red_correlation
+from ..simulation.noise import red_correlation
 from ..simulation.skies import SKIES, mean_dl, observed, scaled
-from ..simulation.sky_maps import draw_maps, drawn_fields, latitude_mask
+from ..simulation.sky_maps import View, draw_maps, drawn_fields
 from ..simulation.templates import Template
 from ..simulation.zones import Zones
-from .map_source import read_masks
+from .footprint import Footprint
 from .simulation_schema import Simulation
 
 MAX_LMAX = 10_000
@@ -80,19 +80,41 @@ class Simulator:
         with blame("simulation"):
             if block.sky not in SKIES:
                 raise InputError(f"there is no `sky` '{block.sky}'. {suggest(block.sky, SKIES)}")
-            if block.mask is not None and "fsky" in block.model_fields_set:
-                raise InputError("give `mask` or `fsky`, not both.")
             if not block.decorrelated and block.sky != "planck":
                 raise InputError("`decorrelated` applies only to the sky 'planck'. Remove it.")
             check_layout(self._channels, block.splits)
             red_correlation(self.detectors)
-            if block.hits and any(detector.depth != 1 for detector in self.detectors):
-                raise InputError("give `hits` or the detectors' `depth`, not both.")
+            self._check_footprints()
             check_size(len(self.fields) * len(self.detectors) * block.splits, self.bins)
-            needed, sizes = int(self.bins.lmax[-1]), [c.nside for c in self._templates]
-            limit = min([MAX_LMAX, *(3 * check_nside(n) for n in [*sizes, block.nside] if n)])
+            needed, sizes = int(self.bins.lmax[-1]), [c.grid.lmax for c in self._templates]
+            limit = min([MAX_LMAX, *sizes, self.lmax])
             if needed > limit:
-                raise InputError(f"it reaches l = {limit} only. Lower `lmax`, or raise `nside`.")
+                raise InputError(
+                    f"it reaches l = {limit} only. Lower `lmax`, or raise `nside`, or make the "
+                    "`car` pixels smaller."
+                )
+
+    def _check_footprints(self) -> None:
+        block, names = self.block, [detector.name for detector in self.detectors]
+        listed = [name for keys in block.footprints for name in keys.detectors]
+        if wrong := [name for name in listed if name not in names or listed.count(name) > 1]:
+            raise InputError(
+                f"`footprints` must name each detector once at most, but has '{wrong[0]}'. "
+                f"{suggest(wrong[0], names)}"
+            )
+        for keys in (block, *block.footprints):
+            if keys.mask is not None and "fsky" in keys.model_fields_set:
+                raise InputError("give `mask` or `fsky`, not both.")
+            if block.footprints and not keys.has_maps:
+                raise InputError(
+                    "`footprints` need maps. Give each, and the rest, `nside` or `car`."
+                )
+        for detector, footprint in zip(self.detectors, self.footprints, strict=True):
+            keys = footprint.keys
+            if keys.hits and detector.depth != 1:
+                raise InputError("give `hits` or the detectors' `depth`, not both.")
+            if keys.weighting != "uniform" and not keys.hits:
+                raise InputError("`weighting` needs `hits`. Give those, or remove it.")
 
     def _path(self, name: str) -> Path:
         return self.folder / Path(name).expanduser()
@@ -136,7 +158,7 @@ class Simulator:
             return self
         shifted = any("band_shift" in detector.scatter for detector in self.detectors)
         kept = () if shifted else ("foregrounds", "_random_dl", "_template")
-        for name in (*kept, *(["_fixed"] if kept and not self.block.nside else [])):
+        for name in (*kept, *(["_fixed"] if kept and not self.block.has_maps else [])):
             getattr(self, name)  # cached here, so that every sky shares it
         other = replace(self) if shifted else copy(self)
         vars(other)["detectors"] = with_errors(self.detectors, rng)
@@ -161,7 +183,9 @@ class Simulator:
 
     @property
     def lmax(self) -> int:
-        return min(3 * self.block.nside, MAX_LMAX) if self.block.nside else int(self.bins.lmax[-1])
+        if not self.block.has_maps:
+            return int(self.bins.lmax[-1])
+        return min(max(footprint.grid.lmax for footprint in self.footprints), MAX_LMAX)
 
     @cached_property
     def _templates(self) -> list[MapChannel]:
@@ -184,42 +208,33 @@ class Simulator:
         ]
 
     @cached_property
-    def _hits(self) -> Hits | None:
-        hits = self.block.hits
-        return Hits(MapFile.open(self._path(hits.file)), hits.column) if hits else None
+    def _footprint(self) -> Footprint:
+        """That of the detectors that have none of their own. Its frame is the sky's."""
+        return Footprint(self.block, self.folder, [open_file(c.label(0)) for c in self._templates])
 
     @cached_property
-    def _frame(self) -> str:
-        files = [MapFile.open(c.label(0)) for c in self._templates]
-        files += [self._hits.file] if self._hits else []
-        if files or self.block.frame:
-            files += [f for m in factors(self._mask) if isinstance(m, Mask) for f in m.headers()]
-        with blame("simulation"):
-            return common_frame(files, self.block.frame) or "galactic"
-
-    @cached_property
-    def _mask(self) -> MaskLike:
-        return read_masks(self.block.mask, self.folder) or latitude_mask(self.block.fsky)
-
-    @cached_property
-    def _weights(self) -> np.ndarray:
-        return make_mask(self._mask, self.block.nside or 512, self._frame)
-
-    @cached_property
-    def _variance(self) -> np.ndarray | None:
-        return self._hits.variance(self._weights) if self._hits else None
+    def footprints(self) -> list[Footprint]:
+        """Each detector's."""
+        own: dict[str, Footprint] = {}
+        for keys in self.block.footprints:
+            own |= dict.fromkeys(keys.detectors, Footprint(keys, self.folder))
+        return [own.get(detector.name, self._footprint) for detector in self.detectors]
 
     @cached_property
     def _zones(self) -> Zones | None:
-        return None if self._variance is None else Zones.of(self._weights, self._variance)
+        own = self._footprint
+        return None if own.variance is None else Zones.of(own.weights, own.variance)
 
     @cached_property
     def fsky(self) -> float:
-        return self.block.fsky if self.block.mask is None else effective_fsky(self._weights)
+        block, own = self.block, self._footprint
+        if block.mask is None and block.weighting == "uniform":
+            return block.fsky
+        return effective_fsky(own.weights, own.grid)
 
     def paths(self) -> list[Path]:
-        files = [Path(c.label(0)) for c in self._templates] + mask_paths(factors(self._mask))
-        files += [self._hits.file.path] if self._hits else []
+        files = [Path(c.label(0)) for c in self._templates]
+        files += [path for one in dict.fromkeys(self.footprints) for path in one.paths()]
         return files + [locate(d.bandpass) for d in self.detectors if d.bandpass]
 
     @property
@@ -266,8 +281,8 @@ class Simulator:
         elif any(detector.band_shift for detector in self.detectors):
             raise InputError("simulation: a `band_shift` needs `foregrounds` by `frequencies`.")
         mixing = mixing * self.block.scale.get(_MAPS, 1.0) ** 0.5
-        fields = drawn_fields(self._sources)
-        return Template(self._templates, self._mask, fields, self.lmax, mixing, self._frame)
+        fields, own = drawn_fields(self._sources), self._footprint
+        return Template(self._templates, own.any_mask, fields, self.lmax, mixing, own.frame)
 
     @cached_property
     def _random_dl(self) -> np.ndarray | float:
@@ -282,31 +297,50 @@ class Simulator:
         turn = Distortion.rotation(self.block.birefringence, len(self.detectors), self.lmax)
         return turn([coherent(np.ones(len(self.detectors)), spectra)])[0]
 
-    def _fwhm(self, detector: Detector) -> Any:
-        """Its beam's width, with the unit where a bare number would be taken for a slip."""
-        doubtful = detector.fwhm < least_bare_fwhm(self.block.nside or 1)
-        return f"{detector.fwhm} arcmin" if doubtful else detector.fwhm
+    def _keys(self, detector: Detector, footprint: Footprint) -> dict[str, Any]:
+        """Those of a channel of its maps, apart from the files."""
+        # A beam's width has its unit where a bare number would be taken for a slip.
+        doubtful = detector.fwhm < least_bare_fwhm(footprint.grid.lmax // 3)
+        keys: dict[str, Any] = {"name": detector.name, "frequency": detector.frequency}
+        keys["fwhm"] = f"{detector.fwhm} arcmin" if doubtful else detector.fwhm
+        if footprint.keys.weighting != "uniform":
+            keys["weighting"] = footprint.keys.weighting
+        if footprint.grid.lmax < self.bins.lmax[-1]:
+            keys["lmax"] = 2 * footprint.grid.lmax // 3  # above it, the pixels alias the sky
+        return keys
 
     def maps(self, known: Truth, rng: np.random.Generator) -> Iterator[list[np.ndarray]]:
-        assert self.block.nside
+        """Each detector's splits in turn, as ``[Stokes parameter, pixel]`` of its footprint."""
+        assert self.block.has_maps
         own = self.realised(rng)
         parts = [self._cmb(known), *own.foregrounds.values(), *filter(None, [own._template])]
         parts = Distortion.of(own.detectors, self.lmax)(parts)
         options: dict = {"splits": self.block.splits, "rng": rng, "fields": self.fields}
-        options |= {"variance": self._variance, "frame": self._frame}
-        return draw_maps(parts, self.detectors, self.block.nside, **options)
+        views = [View(footprint.grid, footprint.variance) for footprint in self.footprints]
+        return draw_maps(parts, self.detectors, views, frame=self._footprint.frame, **options)
+
+    def survey(self, known: Truth, rng: np.random.Generator) -> Survey:
+        """One sky's maps, ready to be measured."""
+        masks = {one: OnGrid(one.mask, one.grid) for one in self.footprints}
+        each = zip(self.detectors, self.footprints, self.maps(known, rng), strict=True)
+        hits = {
+            (f, d.depth): f.hits_of(d) for d, f in zip(self.detectors, self.footprints, strict=True)
+        }
+        channels = [
+            MapChannel(
+                **self._keys(detector, footprint),
+                maps=[OnGrid(maps, footprint.grid) for maps in splits],
+                mask=masks[footprint],
+                hits=hits[footprint, detector.depth],
+                bandpass=detector.channel.bandpass,
+            )
+            for detector, footprint, splits in each
+        ]
+        return Survey(channels, fields=self.fields, check_units=False)
 
     def spectra(self, known: Truth, rng: np.random.Generator, reporter: Reporter) -> Spectra:
-        if self.block.nside:
-            pairs = zip(self.detectors, self.maps(known, rng), strict=True)
-            channels = [
-                MapChannel(
-                    d.name, d.frequency, maps, fwhm=self._fwhm(d), bandpass=d.channel.bandpass
-                )
-                for d, maps in pairs
-            ]
-            survey = Survey(channels, mask=self._weights, fields=self.fields, check_units=False)
-            return map_spectra(survey, self.bins, reporter=reporter)
+        if self.block.has_maps:
+            return map_spectra(self.survey(known, rng), self.bins, reporter=reporter)
         own, sources = self.realised(rng), self._sources
         distortion = Distortion.of(own.detectors, self.lmax)
         sky = mean_dl([self._cmb(known)], sources) + own._random_dl
@@ -322,29 +356,35 @@ class Simulator:
         return replace(spectra, warnings=warnings) if warnings else spectra
 
     def write_maps(self, folder: Path, rest: Mapping[str, Any], reporter: Reporter) -> None:
-        """Write the maps, the mask, the truth, and an analysis file with the keys `rest` too."""
+        """Write the maps, their hits and masks, the truth, and an analysis file with `rest` too."""
         known, channels = self.truth(), []
         drawn = self.maps(known, np.random.default_rng(self.block.seed))
         names = stokes_of(self.fields)
+        shared: dict[tuple[str, object], str] = {}
+
+        def write_once(kind: str, key: object, given: OnGrid) -> str:
+            """The name of a file that several detectors may share."""
+            if (kind, key) not in shared:
+                count = sum(other == kind for other, _ in shared)
+                shared[kind, key] = f"simulated_{kind}{count + 1 if count else ''}.fits"
+                write_file(
+                    folder / shared[kind, key], given.grid, {kind.upper(): given.values}, units=[""]
+                )
+            return shared[kind, key]
+
         for index, (detector, splits) in enumerate(zip(self.detectors, drawn, strict=True)):
             reporter.progress("Simulating", index, len(self.detectors))
-            stem = word(detector.name)
+            stem, footprint = word(detector.name), self.footprints[index]
             files = [f"map{index + 1}_{stem}_split{s + 1}.fits" for s in range(len(splits))]
             cards = {"FREQ": (detector.frequency, "GHz"), "FWHM": (detector.fwhm, "arcmin")}
             for file, maps in zip(files, splits, strict=True):
                 columns = {f"{name}_STOKES": m for name, m in zip(names, maps, strict=True)}
-                write_map(
-                    folder / file,
-                    columns,
-                    units=["uK_CMB"] * len(names),
-                    frame=self._frame,
-                    cards=cards,
-                )
-            channel: dict[str, Any] = {
-                "name": detector.name,
-                "frequency": detector.frequency,
-                "fwhm": self._fwhm(detector),
-            }
+                units = ["uK_CMB"] * len(names)
+                write_file(folder / file, footprint.grid, columns, units=units, cards=cards)
+            channel = self._keys(detector, footprint)
+            channel["mask"] = write_once("mask", footprint, OnGrid(footprint.mask, footprint.grid))
+            if hits := footprint.hits_of(detector):
+                channel["hits"] = write_once("hits", (footprint, detector.depth), hits)
             if band := detector.channel.bandpass:
                 file = f"map{index + 1}_{stem}_bandpass.txt"
                 with atomic(folder / file) as scratch:
@@ -352,11 +392,10 @@ class Simulator:
                 channel["bandpass"] = {"file": file, "unit": "GHz", "response": "intensity"}
             channels.append(channel | {"maps": files})
         reporter.progress("Simulating", 1, 1)
-        write_map(
-            folder / "simulated_mask.fits", {"MASK": self._weights}, units=[""], frame=self._frame
-        )
         known.save(folder)
-        data = {"channels": channels, "mask": "simulated_mask.fits", "fields": list(self.fields)}
+        data: dict[str, Any] = {"channels": channels, "fields": list(self.fields)}
+        if len(set(self.footprints)) == 1:
+            (data["mask"],) = {channel.pop("mask") for channel in channels}
         content = {"data": data, **rest, "reference": "truth.yaml"}
         write_text(
             folder / "analysis.yaml",

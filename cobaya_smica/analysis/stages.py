@@ -162,11 +162,10 @@ class Analysis:
         with blame(self.path):
             if not (block := self.file.data.simulation):
                 raise InputError("it has no `simulation` under `data`. Add one.")
-            if not (nside := nside or block.nside):
-                raise InputError("give the simulation an `nside`, or add --nside.")
-            simulator = replace(
-                self.source.simulator, block=block.model_copy(update={"nside": nside})
-            )
+            if not (nside or block.has_maps):
+                raise InputError("give the simulation an `nside` or `car` pixels, or add --nside.")
+            block = block.model_copy(update={"nside": nside or block.nside})
+            simulator = replace(self.source.simulator, block=block)
         if (taken := self.output / "analysis.yaml").exists():
             raise InputError(f"{taken}: a simulation is here already. Choose another -o.")
         kept = {"bins", "label", "accept_bad_fit"}
@@ -179,6 +178,9 @@ class Analysis:
             "map[0-9]*_split[0-9]*.fits",
             "map[0-9]*_bandpass.txt",
             "simulated_mask.fits",
+            "simulated_mask[0-9]*.fits",
+            "simulated_hits.fits",
+            "simulated_hits[0-9]*.fits",
             *_TRUTH_FILES,
         ]
         with exclusive(self.output), self._outputs(names, simulator.paths()), blame(self.path):

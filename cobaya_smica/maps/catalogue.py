@@ -11,6 +11,8 @@ from .._util.files import PathLike
 from ..io.tables import Column, Table, name_key, read_table
 from ..io.text_table import SEXAGESIMAL
 from ..sky.units import angle_in, unit_ratio
+from .frames import rotation
+from .grid import vectors_of
 
 _EPOCH = "(?:j?2000|icrs)?"
 # The names of longitude and latitude in each frame, best first. None is the maps' own frame.
@@ -21,20 +23,14 @@ _POSITIONS = {
     None: (("lon|longitude",), ("lat|latitude",)),
 }
 _SUFFIX = "(deg|degrees|rad|radians|arcmin|arcsec|hours|h|hms|dms)?"
-_ASTROPY = {"galactic": "galactic", "equatorial": "icrs", "ecliptic": "barycentricmeanecliptic"}
 
 
 def unit_vectors(
     lon: np.ndarray, lat: np.ndarray, source: str | None, frame: str | None
 ) -> np.ndarray:
     """``[point, axis]`` in `frame`, of degrees in the frame `source`. None is the maps' own."""
-    if source and frame and source != frame:
-        from astropy.coordinates import SkyCoord
-
-        place = SkyCoord(lon, lat, unit="deg", frame=_ASTROPY[source]).transform_to(_ASTROPY[frame])
-        lon, lat = place.spherical.lon.deg, place.spherical.lat.deg
-    lon, lat = np.radians(lon), np.radians(lat)
-    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=-1)
+    places = np.radians(np.stack([90 - lat, lon], axis=-1))
+    return vectors_of(places) @ rotation(source, frame).T
 
 
 def read_catalogue(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -10,13 +11,17 @@ from .._util.errors import InputError
 from .._util.files import PathLike
 from .._util.progress import Reporter, Warner
 from ..data.layout import channel_index, row_lmax
-from ..io.beams import gaussian_beam, pixel_window
+from ..io.beams import gaussian_beam
 from ..results.filters import Filter, component_filters
 from ..results.fit import Fit
 from . import harmonics
+from .car import Car
 from .coverage import Coverage
-from .healpix_file import write_map
-from .pixels import check_nside, regrade
+from .frames import rotate_alm
+from .grid import Grid
+from .healpix import Healpix
+from .map_file import write_file
+from .regrid import regrid
 from .survey import Group, Survey
 
 _EDGE = 0.25  # of the mask's peak: a map is not divided by less
@@ -34,7 +39,8 @@ class ComponentMap:
         "wiener" has the least error, and so shrinks noisy modes. "unbiased" has the least error
         of those with a response of 1 to the component.
     values
-        RING maps of I, or of Q and U, with NaN where the sky is masked.
+        Maps of I, or of Q and U, with NaN where the sky is masked. Each is in RING order, or is
+        an image.
     mask
         The weights under which the maps were filtered. They have been divided out.
     beam
@@ -48,16 +54,20 @@ class ComponentMap:
     values: np.ndarray
     mask: np.ndarray
     beam: np.ndarray
-    frame: str | None
+    grid: Grid
     fitted: tuple[int, int]
+
+    @property
+    def frame(self) -> str | None:
+        return self.grid.frame
 
     def save(self, path: PathLike) -> None:
         names = ["I_STOKES"] if self.field == "T" else ["Q_STOKES", "U_STOKES"]
-        write_map(
+        write_file(
             path,
+            self.grid,
             {**dict(zip(names, self.values, strict=True)), "MASK": self.mask},
             units=["uK_CMB"] * len(names) + [""],
-            frame=self.frame,
             transfer=self.beam,
             cards={
                 "COMPNENT": (self.component, ""),
@@ -77,12 +87,14 @@ def component_maps(
     channel: str | None = None,
     fwhm: float | None = None,
     nside: int | None = None,
+    grid: Literal["healpix", "car"] | None = None,
     reporter: Reporter | None = None,
 ) -> Iterator[ComponentMap]:
     """The Wiener and the unbiased map of each component, made one at a time.
 
     By default each is seen in the channel where it stands out most, through the sharpest
-    channel's beam, and at the lowest `nside` that holds the fitted multipoles.
+    channel's beam, and on the `grid` of the smallest CAR map. With none, it is at the lowest
+    `nside` that holds the fitted multipoles.
     """
     spectra, reporter = fit.spectra, reporter or Warner()
     given = [c.channel for c in survey.channels]
@@ -92,10 +104,7 @@ def component_maps(
             "the fit has fields that the survey lacks. Give the survey those `fields`."
         )
     lmax = int(spectra.bins.lmax[-1])
-    finest = max(c.nside for c in survey.channels)
-    nside = check_nside(nside or min(finest, 1 << int(np.ceil(np.log2(max(lmax / 2.5, 1))))))
-    if lmax > 4 * nside:
-        raise InputError(f"maps of `nside` {nside} cannot hold l = {lmax - 1}. Raise it.")
+    output = _output_grid(survey, order, lmax, nside, grid)
     filters = component_filters(fit, channel)
     for spin in sorted({0 if f.field == "T" else 2 for f in filters}):
         own = [f for f in filters if (f.field == "T") == (spin == 0)]
@@ -125,17 +134,43 @@ def component_maps(
             own,
             spin,
             dict(zip(order, ends, strict=True)),
-            beam * pixel_window(nside, lmax, spin),
+            beam,
+            output.frame,
             reporter,
         )
-        weights, filtered = coverage.under_mask(groups, work)
-        weights = regrade(weights, nside)
+        if (result := coverage.under_mask(groups, work)) is None:
+            reporter.warn("the masks share no sky, so there are no maps of the components.")
+            continue
+        weights, filtered = regrid(*result[0], output), result[1]
         divisor = np.where(weights > _EDGE * weights.max(), weights, np.nan)
         for item, alm in zip(own, filtered, strict=True):
             modes = {"T": [alm], "E": [alm, 0 * alm], "B": [0 * alm, alm]}[item.field]
-            values = harmonics.to_stokes(np.array(modes), nside) / divisor
+            values = harmonics.to_stokes(np.array(modes), output, averaged=True) / divisor
+            values, mask = values.reshape(-1, *output.shape), weights.reshape(output.shape)
             fitted = int(spectra.bins.lmin[0]), lmax
-            yield ComponentMap(*item[:4], values, weights, beam, survey.frame, fitted)
+            yield ComponentMap(*item[:4], values, mask, beam, output, fitted)
+
+
+def _output_grid(
+    survey: Survey, channels: list[int], lmax: int, nside: int | None, kind: str | None
+) -> Grid:
+    if kind not in (None, "healpix", "car") or (nside and kind == "car"):
+        raise InputError("`grid` is healpix or car, and `nside` goes with the first.")
+    grids = [survey.grids[index] for index in channels]
+    tables = [grid for grid in grids if isinstance(grid, Healpix)]
+    images = [index for index in channels if isinstance(survey.grids[index], Car)]
+    if images and not nside and kind != "healpix":
+        return survey.finest(images)
+    frame = (tables or grids)[0].frame
+    finest = max(
+        g.nside if isinstance(g, Healpix) else 1 << (g.lmax // 3).bit_length() for g in grids
+    )
+    nside = nside or min(finest, 1 << int(np.ceil(np.log2(max(lmax / 2.5, 1)))))
+    if lmax > 4 * nside:
+        raise InputError(f"maps of `nside` {nside} cannot hold l = {lmax - 1}. Raise it.")
+    if kind == "car":
+        return Car.covering(60 * 60 / nside, frame=frame or "galactic")
+    return Healpix(nside, frame)
 
 
 def _filter(
@@ -144,23 +179,30 @@ def _filter(
     spin: int,
     ends: dict[int, int],
     output: np.ndarray,
+    frame: str | None,
     reporter: Reporter,
     weights: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sum the masked maps' coefficients. `ends` has each fitted channel's index and lmax."""
+    grid: Grid,
+) -> tuple[tuple[np.ndarray, Grid], np.ndarray] | None:
+    """The mask, and the sums of the masked maps' coefficients in a `frame`, if any sky is kept.
+
+    `ends` has each fitted channel's index and lmax.
+    """
+    if not weights.any():
+        return None
     survey, lmax, done = coverage.survey, output.size, 0
     total = np.zeros((len(filters), lmax * (lmax + 1) // 2), np.complex64)
-    for sky, channels in coverage.skies(Group(None, spin, list(ends)), weights):
+    for sky, channels in coverage.skies(Group(None, spin, list(ends)), weights, grid):
         for index in channels:
             reporter.progress(_TASK, done, len(ends))
-            reach = min(lmax, 4 * sky.nside)
+            reach = min(lmax, 4 * sky.grid.lmax // 3)
             gain = np.zeros(lmax)
             gain[:reach] = output[:reach] / survey.transfer(index, ends[index], reach, spin)
             splits = range(survey.splits)
             mean = np.mean(
-                [coverage.coefficients(index, s, spin, sky, lmax)[0] for s in splits],
-                axis=0,
+                [coverage.measure(index, s, spin, sky, lmax).alm for s in splits], axis=0
             )
+            mean = rotate_alm(mean, sky.grid.frame, frame)
             for alm, item in zip(total, filters, strict=True):
                 factor = np.interp(
                     np.arange(lmax), item.ell, item.weights[:, list(ends).index(index)]
@@ -168,4 +210,4 @@ def _filter(
                 alm += harmonics.filtered(mean[int(item.field == "B")], factor * gain)
             done += 1
     reporter.progress(_TASK, done, done)
-    return weights, total
+    return (weights, grid), total

@@ -7,12 +7,12 @@ import numpy as np
 from .._util.errors import InputError, blame
 from ..data.bins import Bins
 from . import harmonics
+from .map_file import common_frame
 from .masked_sky import MaskedSky
-from .masks import Mask, MaskLike, effective_fsky, factors, make_mask
+from .masks import Mask, MaskLike, effective_fsky, factors, mask_on, unrotated_headers
 from .missing import blanks_as_nan
-from .pixels import regrade
+from .regrid import regrid
 from .single_map import FileMap, MapLike, open_map
-from .survey import common_frame
 
 
 class MapCorrelation(NamedTuple):
@@ -26,26 +26,27 @@ class MapCorrelation(NamedTuple):
 def correlate(
     first: MapLike, second: MapLike, bins: Bins | None = None, *, mask: MaskLike = None
 ) -> MapCorrelation:
-    """Compare two intensity maps of any units, at the coarser one's nside.
+    """Compare two intensity maps of any units, on the coarser one's grid.
 
-    Unobserved pixels are masked, and a file's own MASK column is used. Bins beyond 3 nside are
-    dropped; by default there are about 25 up to 2 nside.
+    Unobserved pixels are masked, and a file's own MASK column is used. Bins beyond the grid's
+    limit (3 nside) are dropped; by default there are about 25, up to two thirds of it.
     """
     sources = [open_map(first, "the first map"), open_map(second, "the second map")]
     files = [source.file for source in sources if isinstance(source, FileMap)]
     masks = factors(mask) + [Mask(file=f.path, column="MASK") for f in files if "MASK" in f.columns]
-    files += [file for part in masks if isinstance(part, Mask) for file in part.headers()]
-    nside = min(source.nside for source in sources)
-    bins = bins or Bins.from_edges(np.unique(np.linspace(2, 2 * nside, 26).astype(int)))
-    with blame(f"nside {nside}"):
-        bins = bins[bins.within(None, 3 * nside)]
-    maps = [regrade(blanks_as_nan(source.read("I")), nside) for source in sources]
+    frame = common_frame(files + unrotated_headers(masks), None)
+    grid = min((source.grid for source in sources), key=lambda own: own.lmax)
+    grid = grid.in_frame(grid.frame or frame)
+    bins = bins or Bins.from_edges(np.unique(np.linspace(2, 2 * grid.lmax // 3, 26).astype(int)))
+    with blame(str(grid)):
+        bins = bins[bins.within(None, grid.lmax)]
+    maps = [regrid(blanks_as_nan(s.read("I"), grid=s.grid), s.grid, grid, np.nan) for s in sources]
     for source, values in zip(sources, maps, strict=True):
         if np.isnan(values).all():
             raise InputError(f"{source.label}: it is blank. Give a map that has some sky.")
-    weights = make_mask(masks, nside, common_frame(files, None))
+    weights = mask_on(grid, masks)
     weights[np.isnan(maps[0]) | np.isnan(maps[1])] = 0
-    sky, window = MaskedSky(weights), bins.window()
+    sky, window = MaskedSky(weights, grid), bins.window()
     lmax = window.shape[1]
     cl = harmonics.cross_spectra(
         [harmonics.by_multipole(sky.scalar(v, lmax, sky.dipole(v)[0])) for v in maps]
@@ -57,7 +58,7 @@ def correlate(
     tilt = _trend(np.sqrt(autos[:, 0] * autos[:, 1]), bins)
     (a, c), (_, b) = (window @ (cl.reshape(lmax, 4) / tilt[:, None])).T.reshape(2, 2, -1)
     return MapCorrelation(
-        bins.ell, c / np.sqrt(a * b), (bins.modes * effective_fsky(weights)) ** -0.5
+        bins.ell, c / np.sqrt(a * b), (bins.modes * effective_fsky(weights, grid)) ** -0.5
     )
 
 

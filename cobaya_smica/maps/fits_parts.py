@@ -1,17 +1,23 @@
 """Opening FITS files and reading their headers, as leniently as healpy does."""
 
+import gzip
 import lzma
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
+import numpy as np
 from astropy.io import fits
 
+from .. import __version__
 from .._util.errors import InputError, suggest
-from .._util.files import PathLike, locate
+from .._util.files import PathLike, atomic, locate
+
+FORMAT_VERSION = 1
 
 
 @contextmanager
@@ -55,10 +61,49 @@ def choose_table(hdus: Any, extension: str | None) -> int:
             return number
     if not names:
         raise InputError(
-            "it has no table: it is a FITS image, or is cut short. Give a HEALPix map."
+            "it has no table, and no image with sky coordinates; or it is cut short. Give a "
+            "HEALPix or a CAR map."
         )
     if extension:
         raise InputError(
             f"it has no `extension` '{extension}'. {suggest(extension, names.values())}"
         )
     return min(names)
+
+
+def choose_column(path: Path, name: str, columns: Collection[str]) -> str:
+    if name.upper() not in columns:
+        raise InputError(f"{path}: it has no `column` '{name}'. {suggest(name.upper(), columns)}")
+    return name.upper()
+
+
+def stated_convention(cards: Mapping[str, Any]) -> str:
+    """The word for the sign of U, such as IAU or COSMO, or "" if no card gives it."""
+    stated = (cards.get(key) for key in ("POLCCONV", "POLCONV", "POL_CONV"))
+    return str(next(filter(None, stated), "")).strip().upper()
+
+
+def own_cards(columns: Collection[str], cards: Mapping[str, tuple[Any, str]]) -> dict[str, Any]:
+    """Those of every map that we write, and the further `cards` with their comments."""
+    own: dict[str, Any] = {
+        "CREATOR": f"cobaya_smica {__version__}",
+        "SMICAFMT": (FORMAT_VERSION, "format version"),
+    }
+    own |= {"POLAR": True, "POLCCONV": "COSMO"} if "Q_STOKES" in columns else {}
+    for key, (value, comment) in cards.items():
+        # Headers are ASCII, and users' names need not be.
+        text = value.encode("unicode_escape").decode() if isinstance(value, str) else value
+        own[key] = (text, comment)
+    return own
+
+
+def beam_extension(transfer: np.ndarray) -> fits.BinTableHDU:
+    return fits.BinTableHDU.from_columns([fits.Column("B_L", "D", array=transfer)], name="BEAMTF")
+
+
+@contextmanager
+def write_fits(path: PathLike) -> Iterator[Any]:
+    """A stream to a new file, which is compressed if its name ends in .gz."""
+    opener: Any = gzip.open if Path(path).suffix.lower() == ".gz" else open
+    with atomic(path) as scratch, opener(scratch, "wb") as stream:
+        yield stream

@@ -1,12 +1,14 @@
 """Spherical harmonic transforms. Coefficients are in healpy's order, for l below `lmax`."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import isqrt
 
 import numpy as np
 from ducc0 import sht
+from ducc0.misc import thread_pool_size
 
+from .grid import Grid
 from .pixels import in_chunks, nside_of, rings
 
 
@@ -25,61 +27,66 @@ def filtered(alm: np.ndarray, factor: np.ndarray) -> np.ndarray:
     return alm * factor.astype(alm.real.dtype)[multipoles(lmax_of(alm))]
 
 
+def truncated(alm: np.ndarray, lmax: int) -> np.ndarray:
+    """The multipoles below `lmax`."""
+    return alm[..., multipoles(lmax_of(alm)) < lmax] if lmax < lmax_of(alm) else alm
+
+
 def analyse(
     maps: np.ndarray, lmax: int, *, spin: int = 0, kept: np.ndarray | None = None
 ) -> np.ndarray:
-    """``[field, coefficient]`` of ``maps[component, pixel]``, as plain sums over pixels.
-
-    Rings that are not marked in `kept` must be zero, and are left out.
-    """
+    """`Grid.analyse`, of HEALPix maps."""
     size = maps.shape[1]
     grid = {k: v if kept is None else v[kept] for k, v in rings(nside_of(size)).items()}
     theta = grid.pop("theta")
     grid |= {"map": maps, "ringfactor": np.full(theta.size, 4 * np.pi / size)}
-    wanted = {"lmax": lmax - 1, "spin": spin, "theta": theta, "nthreads": 0}
-    if _interpolates(theta, lmax):
-        return sht.adjoint_synthesis(**grid, **wanted, theta_interpol=True)
-    # The same in two steps, because numpy's huge pages make this array cheaper than ducc's own.
+    # In two steps, because numpy's huge pages make this array cheaper than ducc's own.
     fourier = np.empty((len(maps), theta.size, lmax), np.result_type(maps, np.complex64))
-    return sht.leg2alm(leg=sht.map2leg(**grid, leg=fourier, mmax=lmax - 1, nthreads=0), **wanted)
+    return from_rings(sht.map2leg(**grid, leg=fourier, mmax=lmax - 1, nthreads=0), theta, spin)
 
 
 def synthesise(alm: np.ndarray, nside: int, *, spin: int = 0) -> np.ndarray:
-    """``[component, pixel]`` of ``alm[field, coefficient]``."""
-    grid, lmax = rings(nside), lmax_of(alm)
-    faster = _interpolates(grid["theta"], lmax)
-    return sht.synthesis(
-        alm=alm, lmax=lmax - 1, spin=spin, nthreads=0, theta_interpol=faster, **grid
-    )
+    """`Grid.synthesise`, of HEALPix maps."""
+    grid = dict(rings(nside))
+    return sht.leg2map(leg=to_rings(alm, grid.pop("theta"), spin), **grid, nthreads=0)
 
 
-def to_stokes(alm: np.ndarray, nside: int) -> np.ndarray:
-    """I from T, or Q and U from E and B, or all three."""
-    parts = [synthesise(alm[rows], nside, spin=spin) for rows, spin in _spins(len(alm))]
-    return np.vstack(parts)
+def from_rings(fourier: np.ndarray, theta: np.ndarray, spin: int) -> np.ndarray:
+    """``[field, coefficient]``, from the Fourier modes ``[component, ring, m]`` at `theta`."""
+    return sht.leg2alm(leg=fourier, **_legendre(theta, fourier.shape[2], spin))
 
 
-def from_stokes(maps: np.ndarray, lmax: int) -> np.ndarray:
-    return np.vstack([analyse(maps[rows], lmax, spin=spin) for rows, spin in _spins(len(maps))])
+def to_rings(alm: np.ndarray, theta: np.ndarray, spin: int) -> np.ndarray:
+    """The adjoint of `from_rings`. With a `spin`, a single field is the gradient part."""
+    mode = "GRAD_ONLY" if spin and len(alm) == 1 else "STANDARD"
+    fourier = np.empty((2 if spin else 1, theta.size, lmax_of(alm)), alm.dtype)
+    return sht.alm2leg(alm=alm, leg=fourier, mode=mode, **_legendre(theta, lmax_of(alm), spin))
+
+
+def _legendre(theta: np.ndarray, lmax: int, spin: int) -> dict:
+    return {
+        "lmax": lmax - 1,
+        "spin": spin,
+        "theta": theta,
+        # With far more rings than multipoles, it is faster to work on fewer and interpolate.
+        "theta_interpol": theta.size > 2 * lmax,
+        "nthreads": thread_pool_size(),  # the interpolation does not take 0 for all
+    }
+
+
+def to_stokes(alm: np.ndarray, grid: Grid | int, **options: bool) -> np.ndarray:
+    """I from T, or Q and U from E and B, or all three; on a grid, or at an nside."""
+    each = partial(synthesise, nside=grid) if isinstance(grid, int) else grid.synthesise
+    return np.vstack([each(alm[rows], spin=spin, **options) for rows, spin in _spins(len(alm))])
+
+
+def from_stokes(maps: np.ndarray, lmax: int, grid: Grid | None = None) -> np.ndarray:
+    each = grid.analyse if grid else analyse
+    return np.vstack([each(maps[rows], lmax, spin=spin) for rows, spin in _spins(len(maps))])
 
 
 def _spins(count: int) -> list[tuple[slice, int]]:
     return [(slice(1), 0)] * (count != 2) + [(slice(-2, None), 2)] * (count > 1)
-
-
-def _interpolates(theta: np.ndarray, lmax: int) -> bool:
-    """With far more rings than multipoles, it is faster to work on fewer and interpolate."""
-    return theta.size > 2 * lmax
-
-
-def analyse_iterated(values: np.ndarray, lmax: int) -> np.ndarray:
-    """The coefficients of one map, with the grid's quadrature error iterated away."""
-    maps = values[None].astype(float)
-    alm = analyse(maps, lmax)
-    for _ in range(3):  # the corrections are small, so single precision holds them
-        residual = (maps - synthesise(alm, nside_of(values.size))).astype(np.float32)
-        alm += analyse(residual, lmax)
-    return alm[0]
 
 
 @lru_cache(maxsize=1)

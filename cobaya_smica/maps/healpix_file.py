@@ -1,6 +1,5 @@
 """HEALPix maps in FITS tables, as missions publish them."""
 
-import gzip
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,26 +10,27 @@ from typing import Any, NamedTuple
 import numpy as np
 from astropy.io import fits
 
-from .. import __version__
-from .._util.errors import InputError, blame, suggest
-from .._util.files import PathLike, atomic, locate
-from .fits_parts import choose_table, header_values, open_fits, table_numbers
+from .._util.errors import InputError, blame
+from .._util.files import PathLike, locate
+from .fits_parts import (
+    beam_extension,
+    choose_column,
+    choose_table,
+    header_values,
+    open_fits,
+    own_cards,
+    stated_convention,
+    table_numbers,
+    write_fits,
+)
+from .frames import frame_name
+from .healpix import Healpix
 from .missing import missing_as_nan
 from .pixels import CHUNK, can_nest, check_nside, in_chunks, nside_of, ring_index
 
-FORMAT_VERSION = 1
 UNSEEN = -1.6375e30
 HITS = ("N_OBS", "NOBS", "HITS", "HIT", "NHITS", "N_HITS", "NHIT", "N_HIT")
 _RECORD = 2880  # bytes, to which FITS pads each part
-_FRAMES = {"G": "galactic", "C": "equatorial", "Q": "equatorial", "E": "ecliptic"}
-
-
-def frame_name(text: object) -> str | None:
-    """The frame that a header's word stands for, if it states one."""
-    word = str(text or "").strip().upper()
-    if word.startswith(("EQ", "ICRS", "FK5", "J2000")):
-        return "equatorial"
-    return _FRAMES.get(word[:1])
 
 
 class Column(NamedTuple):
@@ -82,7 +82,7 @@ class MapFile:
     def open(cls, path: PathLike, extension: str | None = None) -> "MapFile":
         """The named table or, by default, the first that has an ORDERING."""
         with blame(path), open_fits(path) as hdus:
-            return cls._describe(locate(path), hdus, choose_table(hdus, extension))
+            return cls.describe(locate(path), hdus, choose_table(hdus, extension))
 
     def tables(self) -> list["MapFile"]:
         """This table, and those after it that hold pixels of the same nside."""
@@ -90,11 +90,11 @@ class MapFile:
             later = [
                 n for n in table_numbers(hdus) if n > self.number and "ORDERING" in hdus[n].header
             ]
-            tables = [self._describe(self.path, hdus, number) for number in later]
+            tables = [self.describe(self.path, hdus, number) for number in later]
         return [self, *(table for table in tables if table.nside == self.nside)]
 
     @classmethod
-    def _describe(cls, path: Path, hdus: Any, number: int) -> "MapFile":
+    def describe(cls, path: Path, hdus: Any, number: int) -> "MapFile":
         table = hdus[number]
         cards = header_values(hdus[0].header) | header_values(table.header)
 
@@ -135,7 +135,7 @@ class MapFile:
             nested,
             frame_name(word("COORDSYS") or word("SKYCOORD")),
             word("POLAR") in ("TRUE", "T", "1"),
-            (word("POLCCONV") or word("POLCONV") or word("POL_CONV")) == "IAU",
+            stated_convention(cards) == "IAU",
             columns,
             index,
             _number(word("BAD_DATA") or word("BLANK")),
@@ -144,12 +144,12 @@ class MapFile:
             table.fileinfo()["datLoc"],
         )
 
+    @property
+    def grid(self) -> Healpix:
+        return Healpix(self.nside, self.frame)
+
     def column(self, name: str) -> str:
-        if name.upper() not in self.columns:
-            raise InputError(
-                f"{self.path}: it has no `column` '{name}'. {suggest(name.upper(), self.columns)}"
-            )
-        return name.upper()
+        return choose_column(self.path, name, self.columns)
 
     def read(self, column: str) -> np.ndarray:
         """One column as a map in RING order, with NaN for missing pixels.
@@ -279,18 +279,10 @@ def write_map(
         "INDXSCHM": "IMPLICIT",
         "OBJECT": "FULLSKY",
         "BAD_DATA": UNSEEN,
-        "CREATOR": f"cobaya_smica {__version__}",
-        "SMICAFMT": (FORMAT_VERSION, "format version"),
     }
     standard |= {"COORDSYS": {"equatorial": "C"}.get(frame, frame[0].upper())} if frame else {}
-    standard |= {"POLAR": True, "POLCCONV": "COSMO"} if "Q_STOKES" in columns else {}
-    for key, (value, comment) in cards.items():
-        # Headers are ASCII, and users' names need not be.
-        text = value.encode("unicode_escape").decode() if isinstance(value, str) else value
-        standard[key] = (text, comment)
-    header.update(standard)
-    opener: Any = gzip.open if Path(path).suffix.lower() == ".gz" else open
-    with atomic(path) as scratch, opener(scratch, "wb") as stream:
+    header.update(standard | own_cards(columns, cards))
+    with write_fits(path) as stream:
         stream.write((fits.PrimaryHDU().header.tostring() + header.tostring()).encode())
         for first in range(0, size, 8 * CHUNK):  # astropy would hold three more copies
             parts = [v[first : first + 8 * CHUNK].reshape(-1, width) for v in columns.values()]
@@ -298,8 +290,6 @@ def write_map(
             stream.write(np.where(np.isnan(block), np.float32(UNSEEN), block).astype(">f4").data)
         stream.write(bytes(-4 * size * len(columns) % _RECORD))
         if transfer is not None:
-            beam = fits.BinTableHDU.from_columns(
-                [fits.Column("B_L", "D", array=transfer)], name="BEAMTF"
-            )
+            beam = beam_extension(transfer)
             stream.write(beam.header.tostring().encode() + transfer.astype(">f8").tobytes())
             stream.write(bytes(-8 * transfer.size % _RECORD))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -12,8 +13,13 @@ from ..data.channel import Channel
 from ..io.beams import Beam, map_beam
 from ..sky.bandpass import Bandpass
 from ..sky.units import map_unit_factor
+from .frames import stated_frame
+from .grid import Grid
+from .hits import HitsLike, as_hits
 from .masks import MaskLike
 from .single_map import MapLike, Source, open_map
+
+Weighting = Literal["uniform", "inverse_variance"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +29,8 @@ class MapChannel:
     Attributes
     ----------
     maps
-        An array is in RING order, and holds I or ``[I, Q, U]`` or ``[Q, U]``. It may be a masked
-        array, and is in µK unless it is an astropy Quantity or `unit` is given.
+        An array holds I or ``[I, Q, U]`` or ``[Q, U]``: HEALPix maps in RING order, or a pixell
+        map. It may be a masked array, and is in µK unless it is a Quantity or `unit` is given.
     beam, fwhm
         B_l from l = 0 (a `Beam`, a path or an array), or a Gaussian's width in arcmin.
     unit
@@ -37,8 +43,14 @@ class MapChannel:
         The names of the columns or extensions of I, Q and U, if they are not the usual ones.
     mask, mask_pol, beam_pol
         In place of the survey's mask; and those for Q and U, if they differ.
-    premasked
-        In place of the survey's: whether the maps were already multiplied by their mask.
+    hits
+        A map of hits or of inverse variances (a `Hits`, a path or an array), or one for each split.
+    convention
+        The sign of U, in place of the header's: "cosmo", which is HEALPix's, or "iau".
+    frame
+        In place of the header's.
+    premasked, pixel_window, weighting
+        In place of the survey's.
     """
 
     name: str
@@ -56,6 +68,11 @@ class MapChannel:
     mask_pol: MaskLike = None
     beam_pol: Beam | PathLike | np.ndarray | None = None
     premasked: bool | None = None
+    hits: HitsLike | Sequence[HitsLike] | None = None
+    weighting: Weighting | None = None
+    convention: Literal["cosmo", "iau"] | None = None
+    frame: str | None = None
+    pixel_window: bool | None = None
     lmin: int | None = None
     lmax: int | None = None
     bandpass: Bandpass | None = None
@@ -69,6 +86,21 @@ class MapChannel:
             for key in ("calibration", "efficiency"):
                 if not 0.1 < getattr(self, key) < 10:
                     raise InputError(f"`{key}` must be near 1. For a change of unit, set `unit`.")
+            if self.convention not in (None, "cosmo", "iau"):
+                raise InputError("`convention` is the sign of U. Give cosmo or iau.")
+            if len(self.depths) not in (0, len(self.maps)):
+                raise InputError("give one map of `hits`, or one for each of its `maps`.")
+            object.__setattr__(self, "frame", stated_frame(self.frame))
+
+    @cached_property
+    def depths(self) -> list[HitsLike]:
+        """The hits of each split, if it has any."""
+        if self.hits is None:
+            return []
+        given = list(
+            map(as_hits, self.hits if isinstance(self.hits, list | tuple) else [self.hits])
+        )
+        return given * len(self.maps) if len(given) == 1 else given
 
     @cached_property
     def channel(self) -> Channel:
@@ -83,11 +115,14 @@ class MapChannel:
         ]
 
     @cached_property
-    def nside(self) -> int:
+    def grid(self) -> Grid:
+        """With the frame that it or its files state, if they do."""
+        grids = [source.grid for source in self.sources]
+        frames = {self.frame or grid.frame for grid in grids} - {None}
         with blame(f"channel {self.name}"):
-            if len(found := {source.nside for source in self.sources}) != 1:
-                raise InputError("give it `maps`, all of one nside.")
-        return found.pop()
+            if len({grid.in_frame(None) for grid in grids}) != 1 or len(frames) > 1:
+                raise InputError("give it `maps`, all of one nside or CAR geometry, and one frame.")
+        return grids[0].in_frame(next(iter(frames), None))
 
     def label(self, split: int) -> str:
         return self.sources[split].label
@@ -95,16 +130,19 @@ class MapChannel:
     def beam_values(self, lmax: int, reach: int, spin: int) -> np.ndarray:
         """B_l below `reach`. It must be known below `lmax`, and is continued if it ends."""
         beam = self.beam_pol if spin and self.beam_pol is not None else self.beam
-        return map_beam(beam, self.fwhm, self.nside, lmax, reach, spin)
+        return map_beam(beam, self.fwhm, self.grid.lmax // 3, lmax, reach, spin)
 
     def stated_unit(self, split: int, stokes: str) -> str:
         own = self.sources[split].unit(stokes)
         return self.unit or own
 
+    def _iau(self, split: int) -> bool:
+        return self.convention == "iau" if self.convention else self.sources[split].iau
+
     def factor(self, split: int, stokes: str) -> float:
         """µK_CMB per unit of one Stokes parameter, with its calibration and HEALPix's sign."""
         unit = self.stated_unit(split, stokes)
-        sign = -1 if stokes == "U" and self.sources[split].iau else 1
+        sign = -1 if stokes == "U" and self._iau(split) else 1
         with blame(self.label(split)):
             factor = map_unit_factor(unit, self.channel, self.conversion)
         return sign * factor * self.calibration / (1 if stokes == "I" else self.efficiency)

@@ -1,13 +1,15 @@
 """Transforms of maps under one mask."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
 from .._util.errors import InputError
 from . import harmonics
 from .coupling import purity
-from .pixels import directions, in_chunks, nside_of, pixel_size, rings
+from .grid import Grid, sky_means, vectors_of
+from .pixels import in_chunks
 from .premasked import TaperCheck
 
 _SAMPLE = 100_000
@@ -34,34 +36,30 @@ class MaskedSky:
     `smoothed` says that any roughness has been taken out of them already.
     """
 
-    def __init__(self, weights: np.ndarray, *, smoothed: bool = False) -> None:
+    def __init__(self, weights: np.ndarray, grid: Grid, *, smoothed: bool = False) -> None:
         self._smoothed = smoothed
-        self.weights, self.nside = weights, nside_of(weights.size)
-        peaks = np.maximum.reduceat(weights, rings(self.nside)["ringstart"].astype(int))
-        self.kept = peaks > 0
+        self.weights, self.grid, self.kept = weights, grid, grid.kept_rings(weights)
         if not self.kept.any():
             raise InputError("the mask keeps no pixel. It must be 1 where the sky is used.")
-        self._peak = peaks.max()
-        self.stride = (int(np.count_nonzero(weights[::101])) * 101 // _SAMPLE) | 1
+        self.stride = grid.stride(int(np.count_nonzero(weights[::101])) * 101 // _SAMPLE)
 
     def coefficients(self, lmax: int) -> np.ndarray:
         """Of the weights. On a small patch a dipole is so like a monopole that rounding counts."""
-        small = np.linalg.cond(self._dipoles[1]) > 1e3
+        small = np.linalg.cond(self._dipoles[2]) > 1e3
         weights = self.weights.astype(float) if small else self.weights
-        return harmonics.analyse(weights[None], lmax, kept=self.kept)[0]
+        return self.grid.analyse(weights[None], lmax, kept=self.kept)[0]
 
     @property
     def mean_square(self) -> float:
-        sums = in_chunks(lambda part: self.weights[part] @ self.weights[part], self.weights.size)
-        return float(np.sum(sums, dtype=float)) / self.weights.size
+        return float(sky_means(self.grid, lambda part: [self.weights[part] ** 2])[0])
 
     @cached_property
     def taper_check(self) -> TaperCheck:
-        return TaperCheck(self.weights)
+        return TaperCheck(self.weights, self.grid)
 
     @cached_property
-    def _directions(self) -> np.ndarray:
-        return directions(self.nside)
+    def _dipole_map(self) -> Callable[[np.ndarray, slice], np.ndarray]:
+        return self.grid.dipoles()
 
     @cached_property
     def sample(self) -> np.ndarray:
@@ -69,19 +67,19 @@ class MaskedSky:
         return np.flatnonzero(self.weights[:: self.stride]) * self.stride
 
     @cached_property
-    def _dipoles(self) -> tuple[np.ndarray, np.ndarray]:
-        """A monopole and a dipole on the `sample`, and their weighted products."""
+    def _dipoles(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A monopole and a dipole on the `sample`; those, weighted; and the products of the two."""
         basis = np.ones((4, self.sample.size))
-        basis[1:] = self._directions.take(self.sample, axis=1)
-        return basis, basis * self.weights[self.sample] @ basis.T
+        basis[1:] = vectors_of(self.grid.places(self.sample)).T
+        weighted = basis * self.weights[self.sample] * self.grid.areas(self.sample)
+        return basis, weighted, weighted @ basis.T
 
     def dipole(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A map's monopole and dipole on the kept sky, and what they leave on the `sample`."""
-        pixels, (basis, products) = self.sample, self._dipoles
-        if np.isnan(sample := values[pixels]).any():
+        basis, weighted, products = self._dipoles
+        if np.isnan(sample := values[self.sample]).any():
             raise MissingPixels
-        sums = basis @ np.multiply(sample, self.weights[pixels], dtype=float)
-        dipole = np.linalg.pinv(products, rcond=DEGENERATE) @ sums
+        dipole = np.linalg.pinv(products, rcond=DEGENERATE) @ (weighted @ sample)
         return dipole, sample - dipole @ basis
 
     def _fill(self, values: np.ndarray, part: slice) -> None:
@@ -92,46 +90,51 @@ class MaskedSky:
                 raise MissingPixels
             values[part][missing] = 0
 
-    def scalar(self, values: np.ndarray, lmax: int, dipole: np.ndarray) -> np.ndarray:
+    def scalar(
+        self, values: np.ndarray, lmax: int, dipole: np.ndarray, *, averaged: bool = False
+    ) -> np.ndarray:
         """The coefficients of a masked map, less a `dipole`. The map is overwritten."""
-        offset, *axis = dipole.astype(np.float32)
+        offset, dipole_map = np.float32(dipole[0]), self._dipole_map
 
         def weigh(part: slice) -> None:
             self._fill(values, part)
             values[part] -= offset  # first, or it would use up the digits of single precision
-            values[part] -= np.array(axis) @ self._directions[:, part]
+            values[part] -= dipole_map(dipole[1:], part)
             values[part] *= self.weights[part]
 
         in_chunks(weigh, values.size)
-        return harmonics.analyse(values[None], lmax, kept=self.kept)[0]
+        return self.grid.analyse(values[None], lmax, kept=self.kept, averaged=averaged)[0]
 
     @cached_property
     def _slopes(self) -> tuple[np.ndarray, np.ndarray]:
         """The mask's first and second derivatives, as fields of spin 1 and 2."""
-        weights = self.weights
-        steep = np.flatnonzero(np.abs(np.diff(weights)) > 0.6 * self._peak)
-        if not (weights[steep] * weights[steep + 1]).all():
-            width = np.degrees(TAPER_PIXELS * pixel_size(self.nside))
+        weights, grid = self.weights, self.grid
+        if grid.edge_weight(weights) > 0.6 * weights.max():
+            width = np.degrees(TAPER_PIXELS * grid.pixel)
             raise InputError(
                 "the mask has sharp edges, so B modes cannot be purified. Give it `taper: smooth` "
-                f"and an `apodise` of at least {width:.2g}° ({TAPER_PIXELS} pixels), or set "
-                "`purify: false`."
+                f"and an `apodise` of at least {width:.2g}° ({TAPER_PIXELS} pixels), and give "
+                "small holes `fill: true`; or set `purify: false`."
             )
-        alm = harmonics.analyse_iterated(weights, 3 * self.nside)
-        ell = np.arange(3 * self.nside)
-        if not self._smoothed and _is_rough(alm, 2 * self.nside):
+        alm, ell = grid.analyse_precisely(weights, grid.lmax), np.arange(grid.lmax)
+        if not self._smoothed and _is_rough(alm, 2 * grid.lmax // 3):
             raise RoughMask
+        alm = alm[None].astype(np.complex64)
         first, second = (
-            harmonics.synthesise(
-                np.stack([harmonics.filtered(alm, factor), 0 * alm]), self.nside, spin=spin
-            ).astype(np.float32)
+            grid.synthesise(harmonics.filtered(alm, factor), spin=spin)
             for spin, factor in ((1, -np.sqrt(ell * (ell + 1))), (2, np.sqrt(purity(ell.size))))
         )
         # Only the ringing of the band limit reaches masked pixels, where the Galaxy is bright.
-        return first * (self.weights > 0), second * (self.weights > 0)
+        first *= weights > 0
+        second *= weights > 0
+        return first, second
 
-    def spin_two(self, q: np.ndarray, u: np.ndarray, lmax: int, *, purify: bool) -> np.ndarray:
+    def spin_two(
+        self, q: np.ndarray, u: np.ndarray, lmax: int, *, purify: bool, averaged: bool
+    ) -> np.ndarray:
         """The E and B coefficients of masked Q and U. Pure B modes (Smith 2006) have no E."""
+        analyse = partial(self.grid.analyse, lmax=lmax, kept=self.kept, averaged=averaged)
+        slopes = self._slopes if purify else None
         maps = np.empty((2, q.size), np.float32)
 
         def weigh(part: slice) -> None:
@@ -140,16 +143,20 @@ class MaskedSky:
                 np.multiply(values[part], self.weights[part], out=masked[part])
 
         in_chunks(weigh, q.size)
-        alm = harmonics.analyse(maps, lmax, spin=2, kept=self.kept)
-        if purify:
-            (a, b), (c, d) = self._slopes
+        alm = analyse(maps, spin=2)
+        if slopes:
             ell, norm = np.arange(lmax), np.zeros(lmax)
             norm[2:] = purity(lmax)[2:] ** -0.5
-            maps[0], maps[1] = a * q + b * u, a * u - b * q
-            once = harmonics.analyse(maps, lmax, spin=1, kept=self.kept)[1]
-            twice = harmonics.analyse((c * u - d * q)[None], lmax, kept=self.kept)[0]
+
+            def times(slope: np.ndarray, part: slice) -> None:
+                a, b = slope[:, part]
+                maps[0, part], maps[1, part] = a * q[part] + b * u[part], a * u[part] - b * q[part]
+
+            in_chunks(partial(times, slopes[0]), q.size)
+            once = analyse(maps, spin=1)[1]
             alm[1] += harmonics.filtered(once, 2 * norm * np.sqrt(ell * (ell + 1)))
-            alm[1] += harmonics.filtered(twice, norm)
+            in_chunks(partial(times, slopes[1]), q.size)
+            alm[1] += harmonics.filtered(analyse(maps[1:])[0], norm)
         return alm
 
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .pixels import amid, neighbours, nside_of
+from .grid import Grid, amid
+from .healpix import or_healpix
 
 # A change of unit moves UNSEEN, but never down to a value that a sky has.
 _HUGE = 1e15
@@ -27,7 +28,9 @@ def plain_copy(array: Any) -> np.ndarray:
     return missing_as_nan(values)
 
 
-def blanks_as_nan(values: np.ndarray, partner: np.ndarray | None = None) -> np.ndarray:
+def blanks_as_nan(
+    values: np.ndarray, partner: np.ndarray | None = None, *, grid: Grid | None = None
+) -> np.ndarray:
     """Put NaN where a map of the sky holds a filler: zero, or a number such as -9999.
 
     Measured values do not repeat, so every pixel that equals a filler is unobserved. In a map of
@@ -49,7 +52,7 @@ def blanks_as_nan(values: np.ndarray, partner: np.ndarray | None = None) -> np.n
         # In single precision, a sum of sky and noise cancels in about one pixel in 10⁷.
         usual = np.any(levels < filler) and np.any(levels > filler)
         if (2 + values.size // 10**6 if usual else 0) < np.count_nonzero(blank) < values.size:
-            blank = _regions(blank) if _repeats(values[~blank]) else blank
+            blank = _regions(or_healpix(grid, values), blank) if _repeats(values[~blank]) else blank
             values[blank] = np.nan
             if partner is not None:
                 partner[blank] = np.nan
@@ -66,11 +69,11 @@ def _repeats(values: np.ndarray) -> bool:
     return np.unique(smallest).size < 0.7 * smallest.size
 
 
-def _regions(blank: np.ndarray) -> np.ndarray:
+def _regions(grid: Grid, blank: np.ndarray) -> np.ndarray:
     """The blank pixels that belong to a block of at least 3 × 3."""
     pixels = np.flatnonzero(blank)
-    inner, regions = amid(blank, pixels), np.zeros_like(blank)
+    inner, regions = amid(grid, blank, pixels), np.zeros_like(blank)
     regions[pixels[inner]] = True
     rim = pixels[~inner]
-    regions[rim] = regions[neighbours(nside_of(blank.size), rim)].any(axis=1)
+    regions[rim] = regions[grid.neighbours(rim)].any(axis=1)
     return regions

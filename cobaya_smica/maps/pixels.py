@@ -1,4 +1,4 @@
-"""The HEALPix grid. Maps are single-precision arrays in RING order."""
+"""The arithmetic of HEALPix pixels, and work on large arrays a part at a time."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -34,11 +34,6 @@ def check_nside(nside: int) -> int:
 def can_nest(nside: int) -> bool:
     """Whether the grid has a NESTED order, as it does if nside is a power of 2."""
     return not nside & (nside - 1)
-
-
-def pixel_size(nside: int) -> float:
-    """The root of a pixel's area, in radians."""
-    return (np.pi / 3) ** 0.5 / nside
 
 
 def in_chunks(work: Callable[[slice], T], size: int, chunk: int = CHUNK) -> list[T]:
@@ -85,71 +80,12 @@ def to_nested(ring: np.ndarray) -> np.ndarray:
 
 
 def regrade(values: np.ndarray, nside: int) -> np.ndarray:
-    """The same map on another grid: the mean of smaller pixels, or copies of larger ones."""
+    """The same map at another nside, both powers of 2: means of smaller pixels, or copies."""
     size = 12 * nside**2
-    if values.size == size:
-        return values
-    if not (can_nest(nside) and can_nest(nside_of(values.size))):
-        return _resampled(values, nside)
     nested = to_nested(values)
     if values.size > size:
         return to_ring(nested.reshape(size, -1).mean(axis=1, dtype=np.float32))
     return to_ring(nested.repeat(size // values.size))
-
-
-def _resampled(values: np.ndarray, nside: int) -> np.ndarray:
-    """Between grids that do not nest, a pixel belongs to the one that holds its centre."""
-    own, size = nside_of(values.size), 12 * nside**2
-    result = values[holding(np.arange(size), nside, own)]
-    if own > nside:
-        parents = holding(np.arange(values.size), own, nside)
-        counts = np.bincount(parents, minlength=size)
-        np.divide(np.bincount(parents, values, size), counts, out=result, where=counts > 0)
-    return result
-
-
-def holding(pixels: np.ndarray, nside: int, other: int) -> np.ndarray:
-    """The pixels of the `other` nside that hold the centres of these."""
-    source, target = Healpix_Base(nside, "RING"), Healpix_Base(other, "RING")
-    found = np.empty(pixels.size, int)
-
-    def fill(part: slice) -> None:
-        found[part] = target.ang2pix(source.pix2ang(pixels[part]))
-
-    in_chunks(fill, pixels.size)
-    return found
-
-
-def neighbours(nside: int, pixels: np.ndarray) -> np.ndarray:
-    """``[pixel, 8]``. A pixel that has only seven is its own eighth."""
-    if not pixels.size:
-        return np.empty((0, 8), int)
-    around = Healpix_Base(nside, "RING").neighbors(pixels)
-    return np.where(around < 0, pixels[:, None], around)
-
-
-def amid(marked: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """Whether all the neighbours of each of the `pixels` are `marked`."""
-    nside, found = nside_of(marked.size), np.empty(pixels.size, bool)
-
-    def fill(part: slice) -> None:
-        found[part] = marked[neighbours(nside, pixels[part])].all(axis=1)
-
-    in_chunks(fill, pixels.size)
-    return found
-
-
-def sampled(values: np.ndarray) -> np.ndarray:
-    """A map at 200,000 even points, which are the same for every nside."""
-    return values[_even_pixels(nside_of(values.size))]
-
-
-@lru_cache(maxsize=4)
-def _even_pixels(nside: int) -> np.ndarray:
-    index = np.arange(200_000) + 0.5
-    longitude = 2 * np.pi * np.modf(index * (1 + 5**0.5) / 2)[0]
-    places = np.column_stack([np.arccos(1 - 2 * index / index.size), longitude])
-    return Healpix_Base(nside, "RING").ang2pix(places)
 
 
 def directions(nside: int) -> np.ndarray:

@@ -7,10 +7,10 @@ noise vary on larger scales, and noise that follows the hits grows where their w
 from functools import cached_property
 
 import numpy as np
-from ducc0.healpix import Healpix_Base
 
 from .._util.errors import InputError
-from .pixels import nside_of, pixel_size
+from .grid import OUTSIDE, Grid, places_of, values_at, vectors_of
+from .healpix import or_healpix
 
 _POINTS = 10_000
 _SURE = 5  # standard errors
@@ -19,10 +19,16 @@ _SURE = 5  # standard errors
 class TaperCheck:
     """The tests of maps under one mask."""
 
-    def __init__(self, weights: np.ndarray) -> None:
-        self._weights, self._base = weights, Healpix_Base(nside_of(weights.size), "RING")
-        self._pixel = pixel_size(self._base.nside())
-        self._sample = np.arange(0, weights.size, weights.size // _POINTS | 1)
+    def __init__(self, weights: np.ndarray, grid: Grid | None = None) -> None:
+        self._weights, self._grid = weights, or_healpix(grid, weights)
+        self._pixel = self._grid.pixel
+        self._sample = np.arange(0, weights.size, self._grid.stride(weights.size // _POINTS))
+
+    def _vectors(self, pixels: np.ndarray) -> np.ndarray:
+        return vectors_of(self._grid.places(pixels))
+
+    def _at(self, values: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        return values_at(self._grid, values, places_of(vectors), np.nan)
 
     def refuse_if_masked(self, values: np.ndarray) -> None:
         """`values` has NaN where the sky is unobserved."""
@@ -63,18 +69,19 @@ class TaperCheck:
     def _pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Nearby kept pixels of lower and of higher weight, and the log of the weights' ratio."""
         stride = int(np.count_nonzero(self._weights[self._sample]) * self._weights.size)
-        first = np.arange(0, self._weights.size, stride // self._sample.size // _POINTS | 1)
+        stride = self._grid.stride(stride // self._sample.size // _POINTS)
+        first = np.arange(0, self._weights.size, stride)
         first = first[self._weights[first] > 0]
-        places = self._base.pix2vec(first)
+        places = self._vectors(first)
         # A fixed seed keeps the verdict on a map the same.
         steps = np.cross(places, np.random.default_rng(0).standard_normal(places.shape))
         distance = max(3 * self._pixel, np.radians(1))
         steps *= distance / np.linalg.norm(steps, axis=1, keepdims=True)
-        second = self._base.vec2pix(places + steps)
+        second = self._grid.holding(places_of(places + steps))
         with np.errstate(divide="ignore"):
             rise = np.log(self._weights[second].astype(float) / self._weights[first])
         low, high = np.where(rise > 0, (first, second), (second, first))
-        telling = np.isfinite(rise) & (np.abs(rise) > 0.3)
+        telling = np.isfinite(rise) & (np.abs(rise) > 0.3) & (second != OUTSIDE)
         return low[telling], high[telling], np.abs(rise[telling])
 
     def _follows_mask(self, values: np.ndarray, power: float) -> bool:
@@ -92,18 +99,17 @@ class TaperCheck:
             return False
         # Halve the arcs from blank pixels to kept ones, until each crosses an edge within a pixel.
         rng = np.random.default_rng(0)
-        outside, inside = (self._base.pix2vec(rng.choice(p, 1000)) for p in (outer, inner))
+        outside, inside = (self._vectors(rng.choice(p, 1000)) for p in (outer, inner))
         onwards = inside - outside
         for _ in range(int(np.log2(np.pi / self._pixel)) + 2):
             middle = outside + inside + 1e-9
             middle /= np.linalg.norm(middle, axis=1, keepdims=True)
-            lacking = np.isnan(values[self._base.vec2pix(middle)])[:, None]
+            lacking = np.isnan(self._at(values, middle))[:, None]
             outside, inside = np.where(lacking, middle, outside), np.where(lacking, inside, middle)
         onwards -= inside * np.sum(onwards * inside, axis=1, keepdims=True)
         onwards *= 5 * self._pixel / (np.linalg.norm(onwards, axis=1, keepdims=True) + 1e-30)
-        edge, once = np.unique(self._base.vec2pix(inside), return_index=True)
-        further = self._base.vec2pix(inside + onwards)[once]
-        growth = _log_ratio(values[further], values[edge])
+        edge, once = np.unique(self._grid.holding(places_of(inside)), return_index=True)
+        growth = _log_ratio(self._at(values, (inside + onwards)[once]), values[edge])
         growth = growth[np.isfinite(growth) & (self._weights[edge] > 0)]
         return _exceeds(growth, np.log(2.0))
 

@@ -8,27 +8,40 @@ import numpy as np
 
 from .._util.errors import InputError, blame
 from .._util.files import PathLike
-from .healpix_file import MapFile
+from .car_file import CarFile
+from .grid import Grid
+from .grid_array import OnGrid, planes_of
+from .map_file import AnyFile, open_file
 from .missing import plain_copy
-from .pixels import nside_of
 from .stokes import find_stokes
 
-MapLike = PathLike | np.ndarray | Sequence[np.ndarray]
+MapLike = PathLike | np.ndarray | Sequence[np.ndarray] | OnGrid
 
 
 class FileMap:
-    """A HEALPix file. `columns` names I, Q and U, or Q and U, in place of the usual names."""
+    """`columns` names a file's I, Q and U, or its Q and U, in place of the usual names."""
 
     def __init__(self, path: PathLike, columns: Sequence[str] = ()) -> None:
-        self.file = MapFile.open(path)
-        self.label, self.nside = str(self.file.path), self.file.nside
+        self.file = open_file(path)
+        self.label = str(self.file.path)
+        self.grid: Grid = self.file.grid
         self._names = dict(zip("QU" if len(columns) == 2 else "IQU", columns, strict=False))
-        self._places: dict[str, tuple[MapFile, str]] = {}
+        self._places: dict[str, tuple[AnyFile, str]] = {}
 
-    def _place(self, stokes: str) -> tuple[MapFile, str]:
+    def _place(self, stokes: str) -> tuple[AnyFile, str]:
         if stokes not in self._places:
-            self._places[stokes] = find_stokes(self.file, stokes, self._names.get(stokes))
+            self._places[stokes] = self._find(stokes, self._names.get(stokes))
         return self._places[stokes]
+
+    def _find(self, stokes: str, name: str | None) -> tuple[AnyFile, str]:
+        if not isinstance(file := self.file, CarFile):
+            return find_stokes(file, stokes, name)
+        if name is None and stokes not in file.columns:
+            raise InputError(
+                f"{file.path}: none of its planes ({', '.join(file.columns)}) is Stokes {stokes}. "
+                "Give `columns`, or change `fields`."
+            )
+        return file, file.column(name or stokes)
 
     @property
     def iau(self) -> bool:
@@ -40,22 +53,22 @@ class FileMap:
         return table.columns[column].unit
 
     def read(self, stokes: str) -> np.ndarray:
-        """One Stokes parameter in RING order, with NaN for pixels marked as missing."""
+        """One Stokes parameter on its grid, with NaN for pixels marked as missing."""
         table, column = self._place(stokes)
         return table.read(column)
 
 
 class ArrayMap:
-    """I, ``[Q, U]`` or ``[I, Q, U]`` in RING order: arrays, masked arrays or Quantities."""
+    """I, ``[Q, U]`` or ``[I, Q, U]``: HEALPix arrays, masked arrays, Quantities, or images."""
 
     iau = False
 
     def __init__(self, values: Any, label: str) -> None:
-        rows = list(values) if len(values) and np.ndim(values[0]) else [values]
         with blame(label):
-            if len(rows) > 3 or {np.shape(row) for row in rows} != {(len(rows[0]),)}:
-                raise InputError("give a HEALPix array of I, of [Q, U] or of [I, Q, U].")
-            self.label, self.nside = label, nside_of(len(rows[0]))
+            rows, self.grid = planes_of(values)
+            if len(rows) > 3:
+                raise InputError("give a map of I, of [Q, U] or of [I, Q, U].")
+        self.label = label
         self._rows = dict(zip("QU" if len(rows) == 2 else "IQU", rows, strict=False))
 
     def _row(self, stokes: str) -> Any:
@@ -71,7 +84,7 @@ class ArrayMap:
 
     def read(self, stokes: str) -> np.ndarray:
         """A copy of one Stokes parameter, with NaN for pixels marked as missing."""
-        return plain_copy(self._row(stokes))
+        return plain_copy(self._row(stokes)).ravel()
 
 
 Source = FileMap | ArrayMap

@@ -45,10 +45,15 @@ def decouple(measured: Transforms) -> Spectra:
     rows = list(product(survey.fields, range(len(survey.channels))))
     dl = np.full((len(measured.bins), len(rows), splits, len(rows), splits), np.nan)
     reach = max(measured.ends(index, 0)[0] for index in range(len(survey.channels)))
-    windows, solved = [], {}
+    windows: list = []
+    solved, apart = {}, np.zeros((len(rows), len(rows)), bool)
     for (i, (x, a)), (j, (y, b)) in combinations_with_replacement(enumerate(rows), 2):
         first, second = measured.row(x, a), measured.row(y, b)
         masks = min(first.mask, second.mask), max(first.mask, second.mask)
+        if not measured.share_sky(*masks):
+            apart[i, j] = apart[j, i] = True
+            windows.append(None)
+            continue
         size = min(first.transfer.size, second.transfer.size)
         transfer = first.transfer[:size] * second.transfer[:size]
         own = cells.bins[measured.bins.lmax <= min(measured.lmax[a], measured.lmax[b])]
@@ -71,6 +76,8 @@ def decouple(measured: Transforms) -> Spectra:
         dl[: own.size, i, :, j] = inverse.solve(given)
         dl[:, j, :, i] = dl[:, i, :, j].swapaxes(1, 2)
         windows.append(window)
+    # A spectrum that is absent keeps the window of an auto-spectrum, which nothing then reads.
+    windows = [windows[0] if window is None else window for window in windows]
     channels = tuple(
         replace(
             c.channel,
@@ -88,7 +95,7 @@ def decouple(measured: Transforms) -> Spectra:
         measured.bins,
         dl.reshape(len(measured.bins), len(rows) * splits, -1),
         splits=splits,
-        present=np.tile(measured.present, (1, len(survey.fields), len(survey.fields))),
+        present=np.tile(measured.present, (1, len(survey.fields), len(survey.fields))) & ~apart,
         windows=tuple(windows[:1] if len(solved) == 1 else windows),
         fields=tuple(survey.fields),
         masks=mask_effects(measured, masked, held, rows),

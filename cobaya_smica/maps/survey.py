@@ -4,23 +4,26 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from .._util.errors import InputError, blame
 from ..data.channel import Channel, parse_fields
 from ..data.layout import check_layout, stokes_of
-from ..io.beams import pixel_window
 from ..sky import sed as emission
-from .healpix_file import MapFile, frame_name
-from .map_channel import MapChannel
-from .masks import Mask, MaskLike, factors, mask_paths
+from .frames import stated_frame
+from .grid import Grid
+from .healpix_file import MapFile
+from .hits import Hits
+from .map_channel import MapChannel, Weighting
+from .map_file import AnyFile, common_frame
+from .masks import Mask, MaskLike, factors, mask_paths, unrotated_headers
 from .single_map import FileMap
 
 
 class Group(NamedTuple):
-    """The channels whose maps of one spin share a mask."""
+    """The channels whose maps of one spin share a mask, a footprint and a weighting."""
 
     mask: MaskLike
     spin: int
@@ -34,12 +37,15 @@ class Survey:
     Attributes
     ----------
     mask, mask_pol
-        A `Mask`, a path, a RING array, or a list of them to multiply. The second is for Q and U,
+        A `Mask`, a path, an array, or a list of them to multiply. The second is for Q and U,
         if they have their own.
     fields
         Any of T, E and B.
     frame
-        "galactic", "equatorial" or "ecliptic", if the headers do not say.
+        "galactic", "equatorial" or "ecliptic", for HEALPix maps and masks whose headers do not say.
+        Channels may differ in frame, and in grid.
+    weighting
+        "uniform", or "inverse_variance": the mask is multiplied by the depth that `hits` gives.
     pixel_window
         Whether the maps are means over pixels, as real ones are.
     remove_dipole
@@ -64,6 +70,7 @@ class Survey:
     purify: bool = True
     premasked: bool | None = None
     check_units: bool = True
+    weighting: Weighting = "uniform"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "fields", parse_fields(self.fields))
@@ -87,7 +94,71 @@ class Survey:
                             f"{seen[key]}. In `maps`, give each split its own file."
                         )
                     seen[key] = channel.name
-        object.__setattr__(self, "frame", common_frame(self._headers(), self.frame))
+            with blame(f"channel {channel.name}"):
+                if (channel.weighting or self.weighting) not in get_args(Weighting):
+                    raise InputError("`weighting` must be uniform or inverse_variance.")
+                if self.is_weighted(channel) and not channel.depths:
+                    raise InputError(
+                        "it has no `hits` to be weighted by. Give those, or `weighting: uniform`."
+                    )
+        object.__setattr__(self, "frame", stated_frame(self.frame))
+        if len(frames := {grid.frame for grid in self.grids}) == 1:
+            object.__setattr__(self, "frame", self.frame or frames.pop())
+
+    def is_weighted(self, channel: MapChannel) -> bool:
+        return (channel.weighting or self.weighting) == "inverse_variance"
+
+    def is_averaged(self, channel: MapChannel) -> bool:
+        """Whether its maps have a pixel window."""
+        return self.pixel_window if channel.pixel_window is None else channel.pixel_window
+
+    @cached_property
+    def grids(self) -> list[Grid]:
+        """Each channel's, with its frame."""
+        stated = {c.grid.frame for c in self.channels} - {None}
+        files = [file for c in self.channels if not c.frame for file in _files(c)]
+        tables = [file for file in files if isinstance(file, MapFile)]
+        if self.frame:
+            common_frame(tables, self.frame)
+        headers = unrotated_headers(self._masks()) + [hits.header for hits in self._hits()]
+        grids = [c.grid.in_frame(c.grid.frame or self.frame) for c in self.channels]
+        unknown = [c.name for c, grid in zip(self.channels, grids, strict=True) if not grid.frame]
+        if unknown and (len(stated) > 1 or len({type(grid) for grid in grids}) > 1):
+            raise InputError(
+                f"channel {unknown[0]} does not state its frame, and that of the others may "
+                "differ. Give it a `frame`."
+            )
+        if len(known := {grid.frame for grid in grids} - {None}) > 1:
+            self._check_mixed_frames(grids, [f for f in headers if f.frame not in known])
+            return grids
+        stating = common_frame(files, self.frame) and any(file.frame for file in files)
+        frame = common_frame([*files, *headers], None if stating else next(iter(known), None))
+        return [grid.in_frame(grid.frame or frame) for grid in grids]
+
+    def _check_mixed_frames(self, grids: list[Grid], others: list[AnyFile]) -> None:
+        """Masks are rotated between the maps' frames. The `others` state none of those."""
+        common_frame(others, grids[0].frame)
+        users: dict[Path | int, set] = {}
+        for channel, grid in zip(self.channels, grids, strict=True):
+            for part in (part for spin in self.spins for part in self._mask_of(channel, spin)):
+                bare = isinstance(part, np.ndarray) and not hasattr(part, "wcs")
+                paths = [file.path for file in unrotated_headers([part]) if not file.frame]
+                for key in [id(part)] if bare else paths:
+                    users.setdefault(key, set()).add(grid.frame)
+        shared = [key for key, frames in users.items() if len(frames) > 1]
+        if shared and not self.frame:
+            raise InputError(
+                f"{shared[0] if isinstance(shared[0], Path) else 'the mask'}: it does not state "
+                "its frame, and serves maps of several. Give the `frame`."
+            )
+
+    def mask_frame(self, index: int, spin: int) -> str | None:
+        """That of a channel's mask if it states none: the channel's, or `frame` for all."""
+        channel = self.channels[index]
+        own = channel.mask is not None
+        if spin:
+            own = channel.mask_pol is not None or (own and self.mask_pol is None)
+        return (None if own else self.frame) or self.grids[index].frame
 
     @property
     def splits(self) -> int:
@@ -105,54 +176,54 @@ class Survey:
     def groups(self) -> list[Group]:
         groups: dict[tuple, Group] = {}
         for spin in self.spins:
-            for index, c in enumerate(self.channels):
-                choices = (c.mask_pol, self.mask_pol, c.mask, self.mask)[0 if spin else 2 :]
-                parts = factors(next((mask for mask in choices if mask is not None), None))
-                key = (spin, *(p if isinstance(p, Mask) else id(p) for p in parts))
+            for index, (channel, grid) in enumerate(zip(self.channels, self.grids, strict=True)):
+                parts = self._mask_of(channel, spin)
+                key: tuple = (spin, grid.family, self.is_weighted(channel))
+                key += tuple(p if isinstance(p, Mask) else id(p) for p in parts)
                 groups.setdefault(key, Group(parts, spin, [])).channels.append(index)
         return list(groups.values())
 
+    def group_of(self, index: int, spin: int) -> Group:
+        return next(g for g in self.groups if g.spin == spin and index in g.channels)
+
+    def finest(self, channels: Sequence[int]) -> Grid:
+        """The finest of these channels' grids, among those that cover the least sky."""
+        return min((self.grids[index] for index in channels), key=lambda g: (g.cover, g.pixel))
+
+    def _mask_of(self, channel: MapChannel, spin: int) -> list:
+        choices = (channel.mask_pol, self.mask_pol, channel.mask, self.mask)[0 if spin else 2 :]
+        return factors(next((mask for mask in choices if mask is not None), None))
+
     def _masks(self) -> list[Mask]:
-        parts = (part for group in self.groups for part in factors(group.mask))
+        parts = (p for spin in self.spins for c in self.channels for p in self._mask_of(c, spin))
         return list(dict.fromkeys(part for part in parts if isinstance(part, Mask)))
 
-    def _files(self) -> list[MapFile]:
-        return [s.file for c in self.channels for s in c.sources if isinstance(s, FileMap)]
-
-    def _headers(self) -> list[MapFile]:
-        return self._files() + [file for mask in self._masks() for file in mask.headers()]
+    def _hits(self) -> list[Hits]:
+        return list(
+            dict.fromkeys(h for c in self.channels for h in c.depths if isinstance(h, Hits))
+        )
 
     def paths(self) -> list[Path]:
-        """The files of the maps and the masks."""
-        return [file.path for file in self._files()] + mask_paths(self._masks())
+        """The files of the maps, their hits and the masks."""
+        files = [file for channel in self.channels for file in _files(channel)]
+        files += [hits.header for hits in self._hits()]
+        return [file.path for file in files] + mask_paths(self._masks())
 
     def transfer(self, index: int, lmax: int, reach: int, spin: int) -> np.ndarray:
         """A channel's beam times its pixel window below `reach`, for an analysis below `lmax`."""
-        channel = self.channels[index]
+        channel, grid = self.channels[index], self.grids[index]
         with blame(f"channel {channel.name}"):
-            if lmax > 3 * channel.nside:
+            if lmax > grid.lmax:
                 raise InputError(
-                    f"maps of nside {channel.nside} support an lmax of up to {3 * channel.nside}, "
-                    f"not {lmax}. Lower `lmax`, for the bins or for this channel."
+                    f"maps of {grid} support an lmax of up to {grid.lmax}, not {lmax}. Lower "
+                    "`lmax`, for the bins or for this channel."
                 )
             beam = channel.beam_values(lmax, reach, spin)
-        return beam * pixel_window(channel.nside, reach, spin) if self.pixel_window else beam
+        return beam * grid.window(reach, spin) if self.is_averaged(channel) else beam
 
 
-def common_frame(files: Sequence[MapFile], stated: str | None) -> str | None:
-    """The one frame of those files that state theirs."""
-    frame, witness = frame_name(stated), "`frame`"
-    if stated and not frame:
-        raise InputError("`frame` must be galactic, equatorial or ecliptic.")
-    for file in files:
-        if frame and file.frame and file.frame != frame:
-            raise InputError(
-                f"{file.path}: its frame is {file.frame}, but that of {witness} is {frame}. "
-                "Give `maps` and a `mask` of one frame."
-            )
-        if file.frame and not frame:
-            frame, witness = file.frame, str(file.path)
-    return frame
+def _files(channel: MapChannel) -> list[AnyFile]:
+    return [source.file for source in channel.sources if isinstance(source, FileMap)]
 
 
 def check_level(size: float, channel: Channel, spin: int) -> None:

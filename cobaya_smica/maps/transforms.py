@@ -1,6 +1,7 @@
 """The transforms of a survey's masked maps, and the couplings of its masks."""
 
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import cached_property, lru_cache, partial
 from itertools import product
 from math import isqrt
 from typing import NamedTuple
@@ -15,11 +16,13 @@ from ..sky.units import depends_on_band
 from . import harmonics
 from .coupling import NEAR_GUARDS, Cells, couplings, finest_cell
 from .coverage import Coverage
-from .depth import Depth, measure_depth
+from .depth import Depth, known_depth, measure_depth
 from .dipole import Deprojection
+from .frames import rotate_alm, rotate_places
+from .grid import Grid, values_at
+from .healpix import Healpix
 from .masked_sky import MaskedSky
 from .masks import effective_fsky
-from .pixels import nside_of, sampled
 from .survey import Group, Survey
 
 _MASK_TAIL = 1e-3  # the share of a mask's power that may reach beyond the last guard
@@ -27,6 +30,7 @@ _NOTHING = 1e-6  # a share that matters neither to errors nor to the width of ce
 _ROUGH = 1e-4  # a mask with this share of its power per ln L has a spectrum that is followed on
 _FAR_REACHING = 0.01  # with this share beyond the guards, it brings in every multipole of a map
 _SQUARE_LMAX = 600  # a mask's square matters only for the coupling of near bins
+_SHARED = 0.02  # the least correlation of two masks under which a cross-spectrum is measured
 _TASK = "Transforming the maps"
 _ByMasks = dict[tuple[int, int], np.ndarray]
 
@@ -76,35 +80,42 @@ class Transforms:
             )
         widest = int((self.bins.lmax - self.bins.lmin).max())
         self._most = _farthest(max(self.lmax)) + (NEAR_GUARDS + 1) * widest
-        top = max(self._most, *(4 * channel.nside for channel in survey.channels))
+        top = max(self._most, *map(_end, survey.grids))
+        self.frame = _cheapest_frame(survey.grids, self.lmax)
+        """That of all the coefficients."""
+        self.points = Healpix(int(np.clip(1 << (3 * widest).bit_length(), 128, 256)), self.frame)
         self.cells = Cells.around(self.bins, top)
         self._coverage = Coverage(survey, pure=self.pure, lmin=int(self.bins.lmin[0]))
         self.rows: dict[tuple[int, int], Row] = {}
         self.samples: dict[int, np.ndarray] = {}
-        """Each group's mask at some common points, by the index of its square."""
+        """Each group's mask at the centres of `points`, by the index of its square."""
         self._masks: list[np.ndarray] = []
-        self._last: tuple[int, np.ndarray, np.ndarray] | None = None
+        self._last: tuple[tuple, np.ndarray, np.ndarray] | None = None
         for group in survey.groups:
             work = partial(self._transform, group, len(self._masks))
             self._coverage.under_mask([group], work)
-        self._last = None
         for text in self._coverage.warnings():
             reporter.warn(text)
+        self._last = None
+        del self._coverage
         self.mask_spectra = harmonics.cross_spectra(self._masks)
         own = sorted({row.mask for row in self.rows.values()})
         # Past as many modes as there are pixels, a spectrum counts the same power again.
-        spectra = self.mask_spectra[: isqrt(12 * max(c.nside for c in survey.channels) ** 2)]
+        spectra = self.mask_spectra[: max(map(_modes, survey.grids))]
         self.products = np.tensordot(2 * np.arange(len(spectra)) + 1, spectra, 1) / (4 * np.pi)
         """``[mask, mask]``: the mean of the product of two."""
-        overlaps = self.products[own][:, own]
-        if np.any(overlaps**2 < 1e-4 * np.outer(*[np.diag(overlaps)] * 2)):
-            raise InputError("two of the masks share no sky. Give each channel a `mask` that does.")
-        spectra = spectra[: self._spread(_NOTHING) + 2, own][:, :, own]
-        self._finest = finest_cell(spectra.reshape(-1, len(own) ** 2).T)
+        first, second = np.transpose([m for m in product(own, own) if self.share_sky(*m)])
+        self._finest = finest_cell(spectra[: self._spread(_NOTHING) + 2, first, second].T)
         tops = [row.transfer.size for row in self.rows.values()]
         edges = np.union1d(Cells.around(self.bins, top, self._finest).edges, tops)
         self.cells = Cells(edges[edges <= max(tops)], np.searchsorted(edges, self.bins.lmin))
         self._couplings: dict[tuple[tuple[int, int], int], _ByMasks] = {}
+
+    def share_sky(self, first: int, second: int) -> bool:
+        """Whether two masks overlap enough for a cross-spectrum."""
+        products = self.products
+        norm = np.sqrt(products[first, first] * products[second, second])
+        return bool(products[first, second] > _SHARED * norm)
 
     def _note_units(self) -> None:
         for channel in self.survey.channels:
@@ -118,22 +129,23 @@ class Transforms:
 
     def ends(self, index: int, guard: int) -> tuple[int, int]:
         """Where a channel's windows end, and where its transforms do, given the `guard` range."""
-        edges, lmax, nside = self.cells.edges, self.lmax[index], self.survey.channels[index].nside
-        edges = edges[edges <= 4 * nside + 1]
+        edges, lmax, grid = self.cells.edges, self.lmax[index], self.survey.grids[index]
+        edges = edges[edges <= _end(grid) + 1]
         near = edges[min(self.cells.below(lmax) + NEAR_GUARDS, edges.size - 1)]
-        wanted = min(lmax + guard, 3 * nside)
+        wanted = min(lmax + guard, grid.lmax)
         return int(near), int(max(near, edges[edges <= wanted][-1]))
 
-    def _transform(self, group: Group, first_mask: int, weights: np.ndarray) -> None:
-        survey, spin, fsky = self.survey, group.spin, effective_fsky(weights)
+    def _transform(self, group: Group, first_mask: int, weights: np.ndarray, grid: Grid) -> None:
+        survey, spin, fsky = self.survey, group.spin, effective_fsky(weights, grid)
         total = len(survey.spins) * len(survey.channels) * survey.splits
         width = int(np.median(self.bins.lmax - self.bins.lmin))
         del self._masks[first_mask:]
         for index in group.channels:
             self.rows.pop((spin, index), None)
         self._masks.append(np.empty(0))  # the place of the square
-        self.samples[first_mask], extent = sampled(weights), 0
-        for sky, channels in self._coverage.skies(group, weights):
+        places = rotate_places(_centres(self.points), self.frame, grid.frame)
+        self.samples[first_mask], extent = values_at(grid, weights, places, 0), 0
+        for sky, channels in self._coverage.skies(group, weights, grid):
             self.reporter.progress(_TASK, len(self.rows) * survey.splits, total)
             mask, power, tops = self._transform_mask(sky, channels)
             self._masks.append(mask)
@@ -141,39 +153,48 @@ class Transforms:
             for index, top in zip(channels, tops, strict=True):
                 transfer = survey.transfer(index, self.lmax[index], top, spin)
                 fields: dict[str, list[np.ndarray]] = {name: [] for name in ("EB" if spin else "T")}
-                samples = []
+                samples, variances = [], []
                 for split in range(survey.splits):
-                    alm, sample = self._coverage.coefficients(index, split, spin, sky, top)
+                    alm, sample, variance = self._coverage.measure(index, split, spin, sky, top)
                     samples.append(sample)
+                    variances += [] if variance is None else [variance]
                     for name, own in zip(fields, alm, strict=True):
-                        fields[name].append(harmonics.by_multipole(own))
+                        fields[name].append(self._packed(own, grid))
                     self.reporter.progress(_TASK, len(self.rows) * survey.splits + split + 1, total)
                 self.rows[spin, index] = Row(
                     len(self._masks) - 1,
                     first_mask,
                     fsky,
                     transfer,
-                    measure_depth(sky, samples[0] - samples[-1], width),
+                    known_depth(sky, variances)
+                    if variances
+                    else measure_depth(sky, samples[0] - samples[-1], width),
                     fields,
                 )
-        lmax = min(_SQUARE_LMAX, 3 * nside_of(weights.size), 2 * extent + 2)
-        self._masks[first_mask] = harmonics.by_multipole(
-            harmonics.analyse(weights[None] ** 2, lmax)[0]
-        )
+        lmax = min(_SQUARE_LMAX, grid.lmax, 2 * extent + 2)
+        square = grid.analyse(weights[None] ** 2, lmax, kept=grid.kept_rings(weights))
+        self._masks[first_mask] = self._packed(square[0], grid)
+
+    def _packed(self, alm: np.ndarray, grid: Grid) -> np.ndarray:
+        return harmonics.by_multipole(rotate_alm(alm, grid.frame, self.frame))
 
     def _transform_mask(
         self, sky: MaskedSky, channels: list[int]
     ) -> tuple[np.ndarray, np.ndarray, list[int]]:
         """A mask's coefficients, its power by multipole, and the end of each channel's guards."""
         reach = max(
-            min(3 * sky.nside, self._most * 3 // 2), *(self.ends(c, 0)[0] for c in channels)
+            min(sky.grid.lmax, self._most * 3 // 2), *(self.ends(c, 0)[0] for c in channels)
         )
         # Q and U usually have the mask of I.
-        if (last := self._last) and last[0] == reach and np.array_equal(last[1], sky.weights):
+        if (
+            (last := self._last)
+            and last[0] == (reach, sky.grid)
+            and np.array_equal(last[1], sky.weights)
+        ):
             mask = last[2]
         else:
-            mask = harmonics.by_multipole(sky.coefficients(reach))
-        self._last = reach, sky.weights, mask
+            mask = self._packed(sky.coefficients(reach), sky.grid)
+        self._last = (reach, sky.grid), sky.weights, mask
         power, total = _power(harmonics.cross_spectra([mask])[:, 0, 0]), sky.mean_square
         tops = []
         for index in channels:
@@ -181,12 +202,12 @@ class Transforms:
             guard = min(_spread(power, _MASK_TAIL), farthest)
             tops.append(self.ends(index, guard)[1])
             if power[:farthest].sum() < (1 - _FAR_REACHING) * total:
-                tops[-1] = max(tops[-1], isqrt(sky.weights.size))  # as many modes as pixels
-        # Multipoles l and l' couple through the mask's up to l + l'. Beyond 4 nside those are the
+                tops[-1] = max(tops[-1], _modes(sky.grid))
+        # Multipoles l and l' couple through the mask's up to l + l'. Beyond `_end` those are the
         # grid's own pattern, and `_couple` continues the spectrum as white instead.
-        needed = min(2 * max(tops), 4 * sky.nside)
+        needed = min(2 * max(tops), _end(sky.grid))
         if needed > reach and reach * power[-reach // 10 :].mean() > _ROUGH * total:
-            mask = harmonics.by_multipole(sky.coefficients(needed))
+            mask = self._packed(sky.coefficients(needed), sky.grid)
         return mask, power, tops
 
     def _spread(self, tail: float) -> int:
@@ -209,6 +230,7 @@ class Transforms:
         polarised = purified + (indices[0] != 0) + (indices[1] != 0)
         sides = product(masks[polarised > 0], masks[polarised > 1])
         own = [] if polarised else [(m, m) for m in range(len(self._masks))]
+        own += [] if polarised else product(every := masks[0] | masks[1], every)
         pairs = sorted({(min(pair), max(pair)) for pair in [*sides, *own]})
         spectra = np.array([self.mask_spectra[:, a, b] for a, b in pairs])
         white = np.zeros(len(pairs))
@@ -259,6 +281,27 @@ class Transforms:
             )
             raise InputError(f"{second}: it is a copy of {first}. In `maps`, give distinct ones.")
         return masked.reshape(-1, len(rows), splits, len(rows), splits), rows
+
+
+def _end(grid: Grid) -> int:
+    """The multipole at which a grid's pixel window ends: 4 nside."""
+    return 4 * grid.lmax // 3
+
+
+def _modes(grid: Grid) -> int:
+    """The multipole below which there are as many modes as pixels."""
+    return isqrt(4 * grid.lmax**2 // 3)
+
+
+@lru_cache(maxsize=1)
+def _centres(grid: Grid) -> np.ndarray:
+    return grid.places(np.arange(grid.size))
+
+
+def _cheapest_frame(grids: list[Grid], lmax: Sequence[int]) -> str | None:
+    """The frame that spares the most work: rotating a map takes a time that goes as l³."""
+    costs = [(grid.frame, float(own) ** 3) for grid, own in zip(grids, lmax, strict=True)]
+    return max(dict(costs), key=lambda frame: sum(cost for f, cost in costs if f == frame))
 
 
 def _farthest(lmax: int) -> int:

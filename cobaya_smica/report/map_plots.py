@@ -5,14 +5,13 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from ducc0.healpix import Healpix_Base
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from .._util.csv_table import write_csv
 from ..maps.correlation import MapCorrelation
-from ..maps.pixels import nside_of
+from ..maps.grid import Grid, values_at
 from .spectrum_plots import ELL
 from .style import GREY, colour, plain, save, style
 
@@ -22,8 +21,8 @@ _DPI = 200
 
 
 @lru_cache(maxsize=1)
-def _view(nside: int) -> tuple[np.ndarray, np.ndarray]:
-    """Which points of the image are on the sky, and their pixels.
+def _view() -> tuple[np.ndarray, np.ndarray]:
+    """Which points of the image are on the sky, and their places.
 
     It is Mollweide's view from inside the sphere: north is up, and longitude grows leftwards.
     """
@@ -33,14 +32,17 @@ def _view(nside: int) -> tuple[np.ndarray, np.ndarray]:
     angle = np.arcsin(y[inside])
     theta = np.arccos((2 * angle + np.sin(2 * angle)) / np.pi)
     places = np.column_stack([theta, -np.pi * x[inside] / np.cos(angle)])
-    return inside, Healpix_Base(nside, "RING").ang2pix(places)
+    return inside, places
 
 
-def mollweide(maps: Sequence[np.ndarray], titles: Sequence[str], unit: str, stem: Path) -> None:
-    """Draw RING maps above one another. With no `unit` they are masks."""
-    inside, pixels = _view(nside_of(maps[0].size))
-    shown = np.array([values[pixels] for values in maps])
-    limit = np.nanquantile(np.abs(shown[:, ::7]), 0.997) if unit else shown.max()
+def mollweide(
+    maps: Sequence[np.ndarray], grid: Grid, titles: Sequence[str], unit: str, stem: Path
+) -> None:
+    """Draw maps above one another. With no `unit` they are masks."""
+    inside, places = _view()
+    shown = np.array([values_at(grid, m.ravel(), places, np.nan if unit else 0) for m in maps])
+    seen = np.append(shown[~np.isnan(shown)], 0)
+    limit = np.quantile(np.abs(seen[:: seen.size // 10**5 + 1]), 0.997) if unit else shown.max()
     scale = ScalarMappable(Normalize(-limit if unit else 0, limit), "RdBu_r" if unit else "viridis")
     width, height = 2 * (_HEIGHT + _SIDE), _BAR + len(maps) * (_HEIGHT + _TITLE)
     with style():

@@ -1,15 +1,14 @@
 """The noise that detectors share, and how a hits map spreads it over the sky."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
-from .._util.errors import InputError, blame
-from ..maps.healpix_file import MapFile
-from ..maps.pixels import nside_of, regrade
+from .._util.errors import InputError
+from ..maps.catalogue import unit_vectors
+from ..maps.grid import Grid, sky_means
+from ..maps.hits import Hits, hits_density
 from .instruments import Detector
 
 _SHALLOWEST = 1e-3  # of the deepest pixel's hits
@@ -35,39 +34,34 @@ def red_dl(detectors: Sequence[Detector], lmax: int, field: str) -> np.ndarray:
     return size[:, :, None] * size[:, None] * red_correlation(detectors)
 
 
-@dataclass(frozen=True, eq=False)
-class Hits:
-    """A map of observing time h, over which the noise's variance goes as ⟨h²⟩ / ⟨h⟩ h.
+def hits_variance(hits: Hits, weights: np.ndarray, grid: Grid) -> np.ndarray:
+    """``[pixel]``: the noise power over the stated one, which is ⟨h²⟩ / ⟨h⟩ h for the hits h.
 
-    So a detector's stated noise is what the spectrum of its map shows under weights of h.
+    So a detector's stated noise is what the spectrum of its map shows under weights of h. The
+    mask's `weights` must leave out the sky that has none.
     """
+    share = hits_density(hits, 0, grid)
+    share /= share.max() or 1
 
-    file: MapFile
-    column: str | None = None
+    def terms(part: slice) -> list[np.ndarray]:
+        square = weights[part] ** 2
+        return [square * (share[part] == 0), square, share[part] ** 2, share[part]]
 
-    @cached_property
-    def _share(self) -> np.ndarray:
-        if self.column is None and len(self.file.columns) > 1:
-            raise InputError(
-                f"{self.file.path}: it has several columns ({', '.join(self.file.columns)}). "
-                "Choose with `hits: {file: ..., column: NAME}`."
-            )
-        name = self.file.column(self.column or next(iter(self.file.columns)))
-        hits = np.nan_to_num(self.file.read(name))
-        if hits.min() < 0 or not hits.any():
-            raise InputError(
-                f"{self.file.path}: it is negative or blank, so it is not a map of `hits`. Check "
-                "the file and its `column`."
-            )
-        return hits / hits.max()
+    unseen, kept, second, first = sky_means(grid, terms)
+    if unseen > _UNSEEN * kept:
+        raise InputError(
+            f"{hits.header.path}: {unseen / kept:.2%} of the kept sky has no `hits`. Give a `mask` "
+            "that leaves it out, in the same frame."
+        )
+    return float(second / first) / np.maximum(share, _SHALLOWEST)
 
-    def variance(self, weights: np.ndarray) -> np.ndarray:
-        """``[pixel]`` of a mask's `weights`: the noise's variance over the stated one."""
-        share = regrade(self._share, nside_of(weights.size))
-        if (unseen := np.average(share == 0, weights=weights**2)) > _UNSEEN:
-            with blame(self.file.path):
-                raise InputError(
-                    f"{unseen:.2%} of the kept sky has no `hits`. Give a `mask` that leaves it "
-                    "out, in the same frame."
-                )
-        return float(np.average(share, weights=share)) / np.maximum(share, _SHALLOWEST)
+
+def detector_variance(
+    detector: Detector, grid: Grid, variance: np.ndarray | None
+) -> np.ndarray | None:
+    """The `variance` of a map of hits, or that of the detector's own `depth`. None is even."""
+    if detector.depth == 1:
+        return variance
+    pole = unit_vectors(np.array(96.38), np.array(29.81), "galactic", grid.frame)  # the ecliptic's
+    own = detector.variance(grid.dipoles()(pole, slice(None)))
+    return own if variance is None else own * variance

@@ -1,61 +1,71 @@
 """Simulated maps."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ..io.beams import gaussian_beam, pixel_window
+from ..io.beams import gaussian_beam
 from ..maps import harmonics
-from ..maps.catalogue import unit_vectors
+from ..maps.frames import rotate_alm
+from ..maps.grid import Grid
+from ..maps.healpix import Healpix
 from ..maps.masks import Mask
-from ..maps.pixels import directions
 from .emissions import Emission, Separable, Stationary
 from .instruments import Detector
-from .noise import red_dl
+from .noise import detector_variance, red_dl
 
 _TAPER = 10.0  # degrees
+
+
+class View(NamedTuple):
+    """A detector's pixels, and ``variance[pixel]``, which multiplies its noise power."""
+
+    grid: Grid
+    variance: np.ndarray | None = None
 
 
 def draw_maps(
     emissions: Iterable[Emission],
     detectors: Sequence[Detector],
-    nside: int,
+    views: Sequence[View] | int,
     *,
     splits: int,
     rng: np.random.Generator,
     fields: Sequence[str] = "T",
-    variance: np.ndarray | None = None,
     frame: str | None = None,
 ) -> Iterator[list[np.ndarray]]:
-    """Each detector's splits in turn, as ``[Stokes parameter, pixel]`` in µK and RING order.
+    """Each detector's splits in turn, as ``[Stokes parameter, pixel]`` in µK.
 
-    ``variance[pixel]`` multiplies the noise power. The `frame` is Galactic by default.
+    `views` has each detector's, or is one nside for all. `frame` is that of the `emissions`.
     """
-    drawn = drawn_fields(fields)
+    if isinstance(views, int):
+        views = [View(Healpix(views, frame))] * len(detectors)
+    drawn, lmax = drawn_fields(fields), max(view.grid.lmax for view in views)
+    nside = -(-lmax // 3)
     realisations = [part.draw(drawn, nside, rng) for part in merged(emissions)]
-    pixel = 60 * np.degrees(np.sqrt(np.pi / 3) / nside)  # arcmin
-    pole = unit_vectors(np.array(96.38), np.array(29.81), "galactic", frame).astype(np.float32)
     reds = []
     if any(detector.knee or detector.knee_pol for detector in detectors):
-        red = Stationary({f + f: splits * red_dl(detectors, 3 * nside, f) for f in drawn})
+        red = Stationary({f + f: splits * red_dl(detectors, lmax, f) for f in drawn})
         reds = [red.draw(drawn, nside, rng) for _ in range(splits)]
-    for index, detector in enumerate(detectors):
-        alm = np.sum([realisation(index) for realisation in realisations], axis=0)
-        lmax = harmonics.lmax_of(alm)
+    for index, (detector, (grid, variance)) in enumerate(zip(detectors, views, strict=True)):
+
+        def seen(alm: np.ndarray, grid: Grid = grid) -> np.ndarray:
+            return rotate_alm(harmonics.truncated(alm, grid.lmax), frame, grid.frame)
+
+        alm = seen(np.sum([realisation(index) for realisation in realisations], axis=0))
         for row, field in zip(alm, drawn, strict=True):
-            spin = 0 if field == "T" else 2
-            transfer = gaussian_beam(detector.fwhm, lmax, spin) * pixel_window(nside, lmax, spin)
-            row[:] = harmonics.filtered(row, transfer)
-        sky = harmonics.to_stokes(alm, nside)
-        sigma = np.array([[detector.level(f) / pixel * splits**0.5] for f in drawn], np.float32)
+            beam = gaussian_beam(detector.fwhm, harmonics.lmax_of(alm), 0 if field == "T" else 2)
+            row[:] = harmonics.filtered(row, beam)
+        sky = harmonics.to_stokes(alm, grid, averaged=True)
+        variance = detector_variance(detector, grid, variance)
         uneven = np.ones(1, np.float32) if variance is None else np.sqrt(variance)
-        if detector.depth != 1:
-            uneven = uneven * np.sqrt(detector.variance(pole @ directions(nside)))
-        maps = [
-            sky + sigma * uneven * rng.standard_normal(sky.shape, np.float32) for _ in range(splits)
-        ]
+        levels = np.radians([[detector.level(f) / 60 * splits**0.5] for f in drawn])
+        sigma = (uneven / np.sqrt(grid.areas(slice(None)))).astype(np.float32)
+        sigma = sigma * levels.astype(np.float32)
+        maps = [sky + sigma * rng.standard_normal(sky.shape, np.float32) for _ in range(splits)]
         for values, realisation in zip(maps, reds, strict=False):
-            values += uneven * harmonics.to_stokes(realisation(index), nside)
+            values += uneven * harmonics.to_stokes(seen(realisation(index)), grid)
         yield maps
 
 

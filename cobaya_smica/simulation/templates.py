@@ -11,8 +11,10 @@ from .._util.progress import Reporter
 from ..data.bins import Bins
 from ..data.layout import stokes_of
 from ..maps import harmonics
+from ..maps.grid import Grid
+from ..maps.grid_array import OnGrid
 from ..maps.map_channel import MapChannel
-from ..maps.masks import MaskLike, make_mask
+from ..maps.masks import MaskLike, mask_on, moments
 from ..maps.spectra import map_spectra
 from ..maps.survey import Survey
 from ..sky.shapes import dl_factor
@@ -44,27 +46,32 @@ class Template:
             )
         return maps
 
-    def _coefficients(self, maps: np.ndarray) -> np.ndarray:
-        """They are zero beyond 3 nside."""
-        alm = harmonics.from_stokes(maps, self.lmax)
-        return harmonics.filtered(alm, np.arange(self.lmax) < np.sqrt(0.75 * maps.shape[1]))
+    def _grid(self, channel: MapChannel) -> Grid:
+        return channel.grid.in_frame(self.frame)
+
+    def _coefficients(self, maps: np.ndarray, grid: Grid) -> np.ndarray:
+        """They are zero beyond what the grid supports."""
+        alm = harmonics.from_stokes(maps, self.lmax, grid)
+        return harmonics.filtered(alm, np.arange(self.lmax) < grid.lmax)
 
     @cached_property
     def _unmasked(self) -> list[np.ndarray]:
-        given = [self._coefficients(self._stokes(channel)) for channel in self.channels]
+        given = [self._coefficients(self._stokes(c), c.grid) for c in self.channels]
         return list(np.tensordot(self.mixing, given, 1).astype(np.complex64))
 
     def draw(self, fields: str, nside: int, rng: np.random.Generator) -> Realisation:
         return self._unmasked.__getitem__
 
     def mean(self) -> Mapping[str, np.ndarray]:
-        masks = {n: make_mask(self.mask, n, self.frame) for n in {c.nside for c in self.channels}}
+        masks = {grid: mask_on(grid, self.mask) for grid in set(map(self._grid, self.channels))}
         fields: list[np.ndarray] = []
         for channel in self.channels:
-            maps, weights = self._stokes(channel), masks[channel.nside]
+            maps, weights = self._stokes(channel), masks[grid := self._grid(channel)]
             if "T" in self.fields:
-                maps[0] -= np.average(maps[0], weights=weights)
-            alm = self._coefficients(maps * (weights / np.sqrt(np.mean(weights**2))))
+                maps[0] -= np.average(maps[0], weights=weights * grid.areas(slice(None)))
+            alm = self._coefficients(
+                maps * (weights / float(moments(weights, grid)[1]) ** 0.5), grid
+            )
             fields += map(harmonics.by_multipole, alm)
         count = len(self.fields)
         dl = harmonics.cross_spectra(fields) * dl_factor(np.arange(self.lmax))[:, None, None]
@@ -77,7 +84,8 @@ class Template:
     def measure(self, bins: Bins, fields: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
         """``[bin, row, row]``: its spectra as an analysis of maps finds them; and any warning."""
         channels = [
-            MapChannel(c.name, c.frequency, [self._stokes(c)], fwhm=0) for c in self.channels
+            MapChannel(c.name, c.frequency, [OnGrid(self._stokes(c), self._grid(c))], fwhm=0)
+            for c in self.channels
         ]
         options: dict = {"pixel_window": False, "check_units": False, "premasked": False}
         survey = Survey(channels, mask=self.mask, fields=fields, frame=self.frame, **options)
