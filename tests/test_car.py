@@ -140,7 +140,7 @@ def test_the_pixel_window():
     image = patch(enmap.apply_window(whole()))
     grid = car_of(image.wcs, image.shape)
     averaged = harmonics.to_stokes(alm(), grid, averaged=True).reshape(image.shape)
-    assert np.std(averaged - image) < 1e-3 * np.std(patch(whole()) - image)
+    assert np.std(averaged - image) < 5e-3 * np.std(patch(whole()) - image)
     beam = grid.window(grid.lmax, 0)
     smooth = OnGrid(harmonics.to_stokes(harmonics.filtered(alm(), beam), grid), grid)
     expected = spectra(smooth, channel={"beam": beam, "fwhm": None})

@@ -17,6 +17,7 @@ from ..results.fit import Fit
 from . import harmonics
 from .car import Car
 from .coverage import Coverage
+from .filtered_spectra import note_unequal_filters
 from .frames import rotate_alm
 from .grid import Grid
 from .healpix import Healpix
@@ -97,6 +98,7 @@ def component_maps(
     `nside` that holds the fitted multipoles.
     """
     spectra, reporter = fit.spectra, reporter or Warner()
+    note_unequal_filters(survey, [c.transfer for c in survey.channels], reporter)
     given = [c.channel for c in survey.channels]
     order = [channel_index(given, c.name) for c in spectra.channels]
     if not set(spectra.fields) <= set(survey.fields):

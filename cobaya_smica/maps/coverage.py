@@ -13,6 +13,7 @@ from ..io.beams import gaussian_beam
 from . import harmonics
 from .gaps import fill_gaps, wide_gaps
 from .grid import OUTSIDE, Grid, sky_means
+from .grid_array import OnGrid
 from .hits import Hits, hits_density
 from .holes import Holes
 from .masked_sky import TAPER_PIXELS, MaskedSky, MissingPixels, RoughMask, spread
@@ -122,6 +123,11 @@ class Coverage:
             hits = self._hits(index, split, spin, sky.grid)[sky.sample].astype(float)
             variance = np.divide(1, hits, out=hits, where=hits > 0)
         return Measured(np.multiply(alm, scales[0], out=alm), scales[0] * sample, variance)
+
+    def as_mask(self, group: Group) -> list[Mask | OnGrid]:
+        """A mask that weights any map as the group's own mask and depth do."""
+        grid = self.survey.finest(group.channels)
+        return [OnGrid(self._weights(group, grid), grid), *self._filled(group)]
 
     def warnings(self) -> list[str]:
         """What was done to the masks, with one message for all the missing pixels."""

@@ -10,6 +10,7 @@ import numpy as np
 from .._util.errors import InputError, blame
 from .._util.files import PathLike
 from ..data.channel import Channel
+from ..data.transfer import Transfer
 from ..io.beams import Beam, map_beam
 from ..sky.bandpass import Bandpass
 from ..sky.units import map_unit_factor
@@ -45,6 +46,8 @@ class MapChannel:
         In place of the survey's mask; and those for Q and U, if they differ.
     hits
         A map of hits or of inverse variances (a `Hits`, a path or an array), or one for each split.
+    transfer
+        What its filter does to its spectra: a `TransferFunction` or a `TransferMatrix`.
     convention
         The sign of U, in place of the header's: "cosmo", which is HEALPix's, or "iau".
     frame
@@ -73,6 +76,7 @@ class MapChannel:
     convention: Literal["cosmo", "iau"] | None = None
     frame: str | None = None
     pixel_window: bool | None = None
+    transfer: Transfer | None = None
     lmin: int | None = None
     lmax: int | None = None
     bandpass: Bandpass | None = None

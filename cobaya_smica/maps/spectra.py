@@ -14,6 +14,7 @@ from ..data.spectra import Spectra
 from ..sky.beams import effective_fwhm
 from ..sky.fiducial import fiducial
 from .coupling import Cells, Decoupling
+from .filtered_spectra import filtered_spectra
 from .scatter import mask_effects
 from .survey import Survey
 from .transforms import Transforms
@@ -34,7 +35,10 @@ def map_spectra(
     """
     check_size(len(survey.fields) * len(survey.channels) * survey.splits, bins)
     recorder = Recorder(reporter or Warner())
-    spectra = decouple(Transforms(survey, bins, pairs, recorder))
+    transfers = [channel.transfer for channel in survey.channels]
+    spectra = filtered_spectra(
+        survey, transfers, lambda one: decouple(Transforms(one, bins, pairs, recorder))
+    )
     return replace(spectra, warnings=tuple(recorder.warnings))
 
 
