@@ -10,6 +10,8 @@ import cobaya_smica as smica
 from cobaya_smica.cosmology.domain import CORE, SHELL, WIDE, Box
 from cobaya_smica.cosmology.emulator import TrainedEmulator
 from cobaya_smica.inference.fisher import best_fit
+from cobaya_smica.sampling.batch import Batches
+from cobaya_smica.sampling.evaluation import Table
 
 EMULATOR = "cobaya_smica.Emulator"
 SHIPPED = TrainedEmulator.load()
@@ -94,10 +96,12 @@ def test_it_never_extrapolates(name, distance, side):
 def test_no_reionisation_is_emulated_as_camb_has_it():
     emulated, exact = both(lambda info: info["params"]["tau"].update(prior=[-0.1, 0.2]))
     for model in (emulated, exact):
-        model.logpost([0.0222, 0.12, 1.0409, -0.003, 2.935, 0.965, 0, 0, 0])
+        model.logpost([0.0222, 0.12, 1.0409, 0.0005, 2.935, 0.965, 0, 0, 0])
     assert emulated.theory[EMULATOR].camb_calls == 0
     ours, camb = (m.provider.get_Cl(ell_factor=True)["tt"][100:2500] for m in (emulated, exact))
     assert ours == pytest.approx(camb, rel=1e-3)
+    negative = np.array([[0.0222, 0.12, 1.0409, -0.003, 2.935, 0.965, 0, 0, 0]])
+    assert emulated.logpost(negative[0]) == Batches(Table(emulated)).rows(negative)[0, 0] == -np.inf
 
 
 def test_h0_can_be_sampled():

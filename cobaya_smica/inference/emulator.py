@@ -180,7 +180,7 @@ class Emulator(CambProducts):
         point = self._constants | {name: float(values[p]) for p, name in self._inputs.items()}
         self.points += 1
         result = self._predict(point) or self._call_camb(point)
-        if result is None or not self._hubble_allowed(point, result):
+        if result is None or not self._allowed(point, result):
             return False
         self._fill(state, point, result, want_derived)
         return True
@@ -202,16 +202,20 @@ class Emulator(CambProducts):
         given = self._constants | {name: values[p] for p, name in self._inputs.items()}
         point = {name: np.full(shape, value, dtype=float) for name, value in given.items()}
         result, served = self._predict.batch(point)
-        served &= self._hubble_allowed(point, result)
+        served &= self._allowed(point, result)
         self.points += int(served.sum())
         constants = {name: np.full(shape, value) for name, value in self._fixed.items()}
         self._fill(state, constants | point, result, True)
         return served
 
-    def _hubble_allowed(self, point: Mapping[str, Value], result: Cosmology) -> Value:
-        """CAMB looks for the H0 of a given angle only within `theta_H0_range`."""
+    def _allowed(self, point: Mapping[str, Value], result: Cosmology) -> Value:
+        """Whether there is such a universe.
+
+        CAMB looks for the H0 of a given angle only within `theta_H0_range`. It takes a negative
+        optical depth as none, which would give a Gaussian prior on τ a false tail.
+        """
         (low, high), hubble = self._hubble_range, result.derived["H0"]
-        return "H0" in point or (hubble >= low) & (hubble <= high)
+        return (point["tau"] >= 0) & ("H0" in point or (hubble >= low) & (hubble <= high))
 
     def _fill(self, state: dict, point: dict, result: Cosmology, want_derived: bool) -> None:
         state["cosmology"], state["point"] = result, point

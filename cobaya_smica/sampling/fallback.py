@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from cobaya import mpi
 from cobaya.input import update_info
-from cobaya.samplers.mcmc import MCMC
 
 from .._util.errors import FitError, InputError
 from .history import History
@@ -45,6 +44,9 @@ def run_mcmc(sampler: Any, options: dict[str, Any], start: dict[str, Any]) -> tu
 
     Returns cobaya's sampler, and its count of effective samples.
     """
+    # Importing it compiles code for seconds, wherever numba is installed.
+    from cobaya.samplers.mcmc import MCMC
+
     model, names = sampler.model, sampler.model.prior.params
     options = options | {"seed": start["seed"]}
     if "covmat" in start:
