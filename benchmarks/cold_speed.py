@@ -49,7 +49,7 @@ def spectra_file(source, folder, analysis, *options):
 def skies(source, folder, data_dir):
     yield (
         "example:planck_sim",
-        list(source.absolute().glob("cobaya_smica/*/planck_sim.spectra.*")),
+        list(source.absolute().glob("cobaya_smica/**/planck_sim.spectra.*")),
     )
     for name, frequencies in CHANNELS.items():
         files = []

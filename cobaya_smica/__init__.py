@@ -8,6 +8,15 @@ __version__ = "0.3.0"
 # Names are imported on first use, so that cobaya-run loads no plotting or map library.
 _MODULES = {
     "campaign.runner": ("run_campaign",),
+    "checks.suite": ("check",),
+    "checks.command": ("check_analysis",),
+    "checks.findings": ("Findings",),
+    "checks.tables": ("save_findings",),
+    "data.transfer": ("TransferFunction", "TransferMatrix"),
+    "data.transfer_correction": ("correct_transfer",),
+    "io.transfer_file": ("read_transfer_function", "read_transfer_matrix", "write_transfer_matrix"),
+    "maps.transfer_estimate": ("estimate_transfer",),
+    "maps.transfer_spectra": ("SimulatedSky",),
     "io.bandpass_table": ("read_bandpass",),
     "data.bandpowers": ("BandPowers",),
     "io.bandpowers_file": ("read_bandpowers", "write_bandpowers"),
@@ -25,6 +34,7 @@ _MODULES = {
     "_util.errors": ("FitError", "InputError", "SmicaError"),
     "io.plik_lite": ("read_plik_lite",),
     "data.spectra": ("Spectra",),
+    "data.delensing": ("delens",),
     "data.verdict": ("BadFitError", "Verdict"),
     "model.components.cmb": ("CMB",),
     "model.components.foreground": ("Foreground",),

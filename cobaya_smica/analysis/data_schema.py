@@ -20,6 +20,7 @@ SOURCES = ("maps", "tables", "simulation", *_RELEASES)
 _DATA_KEYS = {
     "shared_sky": ("tables", "sacc"),
     "modes": ("tables", "sacc"),
+    "lensing_template": ("maps", "tables", "sacc"),
     "averaged_te": ("tables", *_RELEASES),
     "aberration": ("maps", "tables", *_RELEASES),
     "super_sample": ("maps", "tables", *_RELEASES),
@@ -177,6 +178,11 @@ class Cmblikes(FileSection):
     use_max: int | None = None
 
 
+class LensingTemplate(Section):
+    channel: str
+    spectrum: str | dict[str, Any]
+
+
 class Data(MapKeys):
     channels: list[ChannelSection] = []
     pairs: list[PairSection] = []
@@ -189,6 +195,7 @@ class Data(MapKeys):
     shared_sky: list[SharedSkySection] = []
     modes: list[float] | None = None
     averaged_te: bool = False
+    lensing_template: LensingTemplate | None = None
     aberration: float = Field(0.0, ge=-0.01, le=0.01)
     super_sample: float = Field(0.0, ge=0, le=0.01)
 

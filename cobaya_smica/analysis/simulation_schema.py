@@ -86,4 +86,5 @@ class Simulation(FootprintKeys):
     seed: int = Field(default=0, ge=0)
     decorrelated: bool = True
     birefringence: float = Field(default=0.0, ge=-45, le=45)
+    lensing_template: float = Field(default=0, ge=0, lt=1)
     cosmology: dict[str, float] = {}

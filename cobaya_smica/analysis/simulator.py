@@ -83,6 +83,8 @@ class Simulator:
             if not block.decorrelated and block.sky != "planck":
                 raise InputError("`decorrelated` applies only to the sky 'planck'. Remove it.")
             check_layout(self._channels, block.splits)
+            if block.lensing_template and "B" not in self.fields:
+                raise InputError("a `lensing_template` is for B modes. Add B to `fields`.")
             red_correlation(self.detectors)
             self._check_footprints()
             check_size(len(self.fields) * len(self.detectors) * block.splits, self.bins)
@@ -292,8 +294,16 @@ class Simulator:
     def _fixed(self) -> tuple[np.ndarray | None, tuple[str, ...]]:
         return self._template.measure(self.bins, self._sources) if self._template else (None, ())
 
+    @cached_property
+    def _delensed(self) -> np.ndarray:
+        """The D_l that the lensing template takes out of BB."""
+        settings, lmax = self.camb_call
+        return self.block.lensing_template * run_camb(settings | {"r": 0}, lmax).spectra["BB"]
+
     def _cmb(self, known: Truth) -> Emission:
         spectra = {name: dl[: self.lmax] for name, dl in known.spectra.items()}
+        if self.block.lensing_template:
+            spectra["BB"] = spectra["BB"] - self._delensed[: self.lmax]
         turn = Distortion.rotation(self.block.birefringence, len(self.detectors), self.lmax)
         return turn([coherent(np.ones(len(self.detectors)), spectra)])[0]
 
@@ -339,6 +349,13 @@ class Simulator:
         return Survey(channels, fields=self.fields, check_units=False)
 
     def spectra(self, known: Truth, rng: np.random.Generator, reporter: Reporter) -> Spectra:
+        spectra = self._observed(known, rng, reporter)
+        if not self.block.lensing_template:
+            return spectra
+        window = spectra.in_fields("B").window
+        return replace(spectra, delensed=window @ self._delensed[: window.shape[1]])
+
+    def _observed(self, known: Truth, rng: np.random.Generator, reporter: Reporter) -> Spectra:
         if self.block.has_maps:
             return map_spectra(self.survey(known, rng), self.bins, reporter=reporter)
         own, sources = self.realised(rng), self._sources
@@ -357,6 +374,8 @@ class Simulator:
 
     def write_maps(self, folder: Path, rest: Mapping[str, Any], reporter: Reporter) -> None:
         """Write the maps, their hits and masks, the truth, and an analysis file with `rest` too."""
+        if self.block.lensing_template:
+            raise InputError("`simulate` writes no lensing template. Remove `lensing_template`.")
         known, channels = self.truth(), []
         drawn = self.maps(known, np.random.default_rng(self.block.seed))
         names = stokes_of(self.fields)

@@ -9,7 +9,9 @@ import numpy as np
 
 from .._util.errors import InputError, blame
 from .._util.progress import Reporter
+from ..data.delensing import delens
 from ..data.spectra import Spectra
+from ..io.template import TemplateLike, read_template, template_file, with_file
 from .data_schema import BinsSection, Data
 from .release_source import read_release, release_files
 from .selection import Selection
@@ -57,6 +59,8 @@ class Source:
     def files(self) -> list[Path]:
         """Every file that `load` reads."""
         files = self.selection.files()
+        if self.data.lensing_template:
+            files.append(template_file(self._template_spectrum))
         if self.data.has_maps:
             return files + self.survey.paths()
         if self.data.simulation:
@@ -79,6 +83,12 @@ class Source:
         fields = self.selection.fields
         return Simulator(self.data.simulation, self.bins.build(), fields, self.folder, {})
 
+    @property
+    def _template_spectrum(self) -> TemplateLike:
+        assert self.data.lensing_template
+        given = self.data.lensing_template.spectrum
+        return with_file(given, lambda name: str(self.selection.path(name)))
+
     def load(self, reporter: Reporter) -> "tuple[Spectra, Truth | None]":
         spectra, truth = self._load(reporter)
         self.selection.note_bandpasses(reporter)
@@ -89,6 +99,11 @@ class Source:
             raise InputError(f"the errors of these spectra come from {source}. Remove `{key}`.")
         if self.data.modes is not None:
             spectra = self._with_modes(spectra, np.array(self.data.modes))
+        if template := self.data.lensing_template:
+            reach = max(window.shape[1] for window in spectra.windows)
+            used = spectra.select([template.channel]).bins.ell
+            dl = read_template(self._template_spectrum, used, reach, "BB")
+            spectra = delens(spectra, template.channel, dl)
         stated = self.selection.stated("aberration", "super_sample")
         return replace(spectra, **stated) if stated else spectra, truth
 

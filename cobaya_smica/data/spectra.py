@@ -61,6 +61,8 @@ class Spectra(Layout):
         A in C_l → C_l + A l ∂C_l/∂l, which is -β⟨cos θ⟩ over the footprint.
     super_sample
         The standard deviation of the mean lensing convergence over the footprint.
+    delensed
+        ``[bin]``: the power that a lensing template is expected to have taken out of BB.
     warnings
         What was said of the maps or tables when they were read.
     """
@@ -75,6 +77,7 @@ class Spectra(Layout):
     filters: FilterEffects | None = None
     aberration: float = 0.0
     super_sample: float = 0.0
+    delensed: np.ndarray | None = None
     warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -283,6 +286,7 @@ class Spectra(Layout):
             fsky_factor=None if self.fsky_factor is None else self.fsky_factor[keep],
             masks=self.masks and self.masks.in_bins(keep),
             filters=self.filters and self.filters.in_bins(keep),
+            delensed=None if self.delensed is None else self.delensed[keep],
         )
 
     def select(self, names: Sequence[str]) -> "Spectra":
@@ -320,6 +324,7 @@ class Spectra(Layout):
             shared_sky=shared_among(kept, self.shared_sky),
             masks=self.masks and self.masks.in_rows(rows, maps),
             filters=self.filters and self.filters.in_rows(rows),
+            delensed=self.delensed if "B" in fields else None,
         )
 
     @property
@@ -408,6 +413,7 @@ class Spectra(Layout):
             self.noise,
             self.fsky_factor,
             *bands,
+            *(() if self.delensed is None else [self.delensed]),
             *map(window_fingerprint, self.windows),
             *(vars(self.masks).values() if self.masks else ()),
             *(vars(self.filters).values() if self.filters else ()),

@@ -16,7 +16,7 @@ from ..data.spectra import Spectra
 from ..sky.bandpass import Bandpass
 
 _SCALARS = ("splits", "averaged_te", "aberration", "super_sample")
-_ARRAYS = ("dl", "present", "noise", "fsky_factor")
+_ARRAYS = ("dl", "present", "noise", "fsky_factor", "delensed")
 
 
 def take_apart(spectra: Spectra) -> tuple[dict[str, Any], dict[str, np.ndarray], list[csr_array]]:

@@ -301,6 +301,8 @@ class Problem:
         total = np.zeros((len(point.powers), size, size))
         for part in parts:
             block = part.component.matrix(*part.of(point))
+            if self.data.spectra.delensed is not None and part is self.cmbs.get("BB"):
+                block = block - self.data.spectra.delensed[:, None, None]
             if own_windows and part.window_ratio is not None:
                 block = block * part.window_ratio
             total[:, *(index := part.block)] += block

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._util.errors import InputError
 from .._util.linalg import invert_lower
 from ..data.layout import channel_index
 from ..model.components.cmb import CMB
@@ -26,6 +27,8 @@ class Filter(NamedTuple):
 def component_filters(fit: Fit, channel: str | None = None) -> list[Filter]:
     """The Wiener and the unbiased filter of each component that has any positive power."""
     problem, spectra, data = fit.problem, fit.spectra, fit.problem.data
+    if spectra.delensed is not None:
+        raise InputError("a delensed fit gives no component maps. Fit without `lensing_template`.")
     filters = []
     smooth = Point(fit.point.values, fit.smooth)
     sky = next((part for part in problem.parts if not part.component.instrumental), None)

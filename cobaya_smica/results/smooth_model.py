@@ -119,6 +119,8 @@ def sky_and_noise(problem: Problem, point: Point) -> np.ndarray:
         return _above_noise(data, total, data.noise)
     powers = point.powers.copy()
     powers[:, problem.cmb_powers] = 0
+    if data.spectra.delensed is not None and "BB" in problem.cmbs:  # that much of it is gone
+        powers[:, problem.cmbs["BB"].powers.start] = data.spectra.delensed
     rest = data.with_noise(problem.matrix(Point(point.values, powers), own_windows=False))
     cmb = total - rest
     if data.lacks_noise:
