@@ -41,7 +41,7 @@ def delens(spectra: Spectra, channel: str, dl: np.ndarray) -> Spectra:
                 f"its spectrum ends at l = {len(dl) - 1}. Give it to {window.shape[1] - 1}."
             )
         present = spectra.present
-        needed = present[:, sky].any(axis=1)
+        needed = present[:, sky].sum(axis=1) > 0
         needed[:, own] = True
         covered = (present[:, own] | ~needed).all(axis=1) & present[:, sky[:, None], sky].any(
             (1, 2)

@@ -1,6 +1,7 @@
 """Foregrounds of free SED: how many the data show, and whether they differ from the CMB."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -62,26 +63,46 @@ def with_dimension(problem: Problem) -> Problem:
 
 
 def check_identified(fit: Fit) -> None:
-    """Refuse a blind fit in which a free SED is nearly the CMB's, or too loose to rule that out.
+    """Refuse a fit in which a free SED cannot be told from the CMB's.
 
-    The CMB's SED must lie outside the span of the free ones, by 5σ of their errors.
+    In the blind model, a blackbody must lie outside the span of the free SEDs, by 5σ of their
+    errors. If the CMB's own SED is free, no other may be nearer to a blackbody.
     """
-    if fit.model.preset != "blind":
-        return
-    for part in fit.problem.parts:
+    problem, cmb = fit.problem, fit.problem.cmb_part
+    if cmb and not problem.values.fixed[cmb.values].all():
+        own = _from_blackbody(fit, cmb, fit.point.values)
+        for part in problem.parts:
+            if part is not cmb and _has_sed(fit, part):
+                each = _from_blackbody(fit, part, fit.point.values, span=False)
+                if each.min() < own[0]:
+                    raise FitError(
+                        f"the SED of {part.component.name} is closer to a blackbody than that of "
+                        "the blind CMB, so the CMB cannot be identified. Remove `blind`, or lower "
+                        "the `dimension`."
+                    )
+    for part in problem.parts if fit.model.preset == "blind" else ():
         if isinstance(part.component, Foreground):
-            scale = fit.problem.data.in_field(part.spectrum[0]).scale
-
-            def distance(
-                values: np.ndarray, part: Part = part, scale: np.ndarray = scale
-            ) -> np.ndarray:
-                laws = np.asarray(part.component.law(values[part.values])) / scale[:, None]
-                frame, cmb = np.linalg.qr(laws)[0], 1 / scale / np.linalg.norm(1 / scale)
-                return np.array([np.linalg.norm(cmb - frame @ (cmb @ frame))])
-
-            value, variance = linearised(fit, distance)
+            value, variance = linearised(fit, partial(_from_blackbody, fit, part))
             if value[0] < max(DETECTION * np.sqrt(variance[0, 0]), _LEAST_ANGLE):
                 raise FitError(
                     f"the free SED of {part.component.name} cannot be told from the CMB's, so the "
                     "band powers would mean nothing. Use the default model."
                 )
+
+
+def _has_sed(fit: Fit, part: Part) -> bool:
+    """Whether a component has an SED with a free power in each bin."""
+    values, powers = part.of(fit.point)
+    return bool(powers.size) and part.component.law(values) is not None
+
+
+def _from_blackbody(fit: Fit, part: Part, values: np.ndarray, *, span: bool = True) -> np.ndarray:
+    """The sine of the angle from a blackbody to the `span` of a component's SEDs, or to each one.
+
+    Every channel is in units of its noise.
+    """
+    scale = fit.problem.data.in_field(part.spectrum[0]).scale
+    seds = np.asarray(part.component.law(values[part.values])) / scale[:, None]
+    frame = np.linalg.qr(seds)[0] if span else seds / np.linalg.norm(seds, axis=0)
+    squares = (1 / scale @ frame) ** 2 / np.sum(scale**-2)
+    return np.sqrt(np.maximum(1 - (squares.sum(keepdims=True) if span else squares), 0))

@@ -18,7 +18,8 @@ from ..model.presets import spans_fields
 from ..model.problem import Problem
 from ..model.responses.choice import for_fields
 from .blind import with_dimension
-from .start import centre_laws, rough_solution
+from .selection import centred
+from .start import rough_solution
 
 
 def needs_first_guesses(model: Model) -> bool:
@@ -32,7 +33,7 @@ def join_fields(spectra: Spectra, model: Model) -> Problem:
     starts: dict[str, float] = {}
     laws: dict[str, list[tuple[float, ...]]] = {field: [] for field in "TEB"}
     for field in spectra.fields:
-        alone = with_dimension(centre_laws(_alone(spectra, model, field)))
+        alone = with_dimension(centred(_alone(spectra, model, field)))
         point = rough_solution(alone).state.point
         for part in (part for part in alone.parts if not part.component.instrumental):
             components.append(alone.model.components[alone.parts.index(part)])

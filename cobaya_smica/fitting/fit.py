@@ -23,9 +23,9 @@ from ..solver.scoring import Solution, solve
 from .blind import check_identified, with_dimension
 from .fields import join_fields, needs_first_guesses
 from .response_widths import with_chosen_widths
-from .restarts import impostor, search
-from .selection import anchored, unanchored, with_complexity
-from .start import centre_laws, least_squares, rough_solution
+from .restarts import search
+from .selection import anchored, centred, unanchored, with_complexity
+from .start import least_squares, rough_solution
 
 
 class BadFitWarning(UserWarning):
@@ -55,7 +55,7 @@ def prepare(spectra: Spectra, model: Model | None) -> Problem:
     if len(spectra.fields) > 1 and needs_first_guesses(model):
         problem = join_fields(spectra, model)
     else:
-        problem = with_dimension(centre_laws(Problem(spectra, model)))
+        problem = with_dimension(centred(Problem(spectra, model)))
     model = problem.model
     if model.calibration_lmax and (model.calibration or model.efficiency):
         with blame("calibration_lmax"):
@@ -91,7 +91,7 @@ class Minimum(NamedTuple):
 def minimise(problem: Problem) -> Minimum:
     data, model = problem.data, problem.model
     criterion = _criterion(data, model)
-    exponent, known = model.first_exponent, None
+    exponent = model.first_exponent
     estimated = model.mask_exponent is None and data.spectra.unequal_masks
     solution = rough_solution(problem)
     steps = solution.steps
@@ -99,7 +99,7 @@ def minimise(problem: Problem) -> Minimum:
         point = solution.state.point
         total = total_matrices(problem, smooth_point(problem, point, solution.powers))
         if estimated:
-            exponent = known = estimate_exponent(problem, point, total)
+            exponent = estimate_exponent(problem, point, total, exponent)
         problem = anchored(problem, solution)
         solution = solve(problem, Gaussian(data, total, exponent), problem.start, tolerance=1.0)
         problem, steps = with_complexity(problem, solution, names), steps + solution.steps
@@ -113,8 +113,8 @@ def minimise(problem: Problem) -> Minimum:
             point = solution.state.point
             smooth = smooth_point(problem, point, solution.powers)
             total = total_matrices(problem, smooth)
-            if estimated:
-                exponent = known = estimate_exponent(problem, point, total, known)
+            if estimated and (last or not names):
+                exponent = estimate_exponent(problem, point, total, exponent)
             descend = partial(solve, problem, Gaussian(data, total, exponent))
             solution = descend(point)
             if not last:
@@ -135,11 +135,6 @@ def fit_problem(problem: Problem) -> Fit:
             f"{solution.remaining:.2g}. The model may have more freedom than the data can use: "
             "lower a `dimension`, remove a component or add priors."
         )
-    if name := impostor(problem, result.point):
-        raise FitError(
-            f"the law of {name} is closer to a blackbody than that of the blind CMB, so the CMB "
-            "cannot be identified. Remove `blind`, or lower the `dimension`."
-        )
     check_identified(result)
     return result
 
@@ -155,10 +150,8 @@ def _minimise_divergence(problem: Problem, rough: Solution) -> Solution:
     def attempt(start: Point) -> Solution | None:
         found = least_squares(problem, nearby, start, tolerance=0.03)
         gain = level - found.state.cost
-        # Far worse, or the same minimum again (unless the sources have only traded names)
-        if gain < -30 - 0.01 * level or (
-            abs(gain) < 0.05 and not impostor(problem, first.state.point)
-        ):
+        # Far worse, or the same minimum again
+        if gain < -30 - 0.01 * level or abs(gain) < 0.05:
             return None
         try:
             refined = solve(problem, criterion, _positive_start(problem, found))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._util.linalg import invert_fisher
-from ..covariance.derivatives import Pairs
 from ..model.parameters import Point
 from ..model.part import Part
 from ..model.problem import Problem
@@ -22,14 +21,10 @@ def search(
 
     A law that fits well and has small errors has no rival, so most fits try none.
     """
-
-    def rank(solution: Solution) -> float:
-        return solution.state.cost + 1e6 * bool(impostor(problem, solution.state.point))
-
     for _ in range(3):
         others = [found for start in _restarts(problem, best, loose) if (found := attempt(start))]
-        other = min(others, key=rank, default=best)
-        gain, steps = rank(best) - rank(other), best.steps + sum(s.steps for s in others)
+        other = min(others, key=lambda found: found.state.cost, default=best)
+        gain, steps = best.state.cost - other.state.cost, best.steps + sum(s.steps for s in others)
         best = replace(other if gain > 0.02 else best, steps=steps)
         if gain < 1:
             break
@@ -41,10 +36,8 @@ def _restarts(problem: Problem, solution: Solution, loose: bool) -> list[Point]:
     data, table, point, free = problem.data, problem.values, solution.state.point, solution.free
     dof = data.count.sum() - solution.powers.free.sum()
     # Eq. 17's weights leave out a term, which raises its sum of squares by up to a half.
-    bad = np.sum(solution.powers.residual**2) > dof * (1.5 if loose else 1) + 4 * np.sqrt(2 * dof)
-    # A foreground can take the CMB's law, with the gains standing in for it. Only priors object.
-    strained = table.penalty(point.values) > 20 + np.count_nonzero(table.precision[free])
-    bad = bad or strained or impostor(problem, point) is not None
+    chi2 = np.sum(solution.powers.residual**2) + table.penalty(point.values)
+    bad = chi2 > dof * (1.5 if loose else 1) + 4 * np.sqrt(2 * dof)
     if not (bad or loose):
         return []
     looseness = np.zeros(free.size)  # errors, in units of the range of linearity
@@ -68,8 +61,6 @@ def _restarts(problem: Problem, solution: Solution, loose: bool) -> list[Point]:
         ):
             starts.append(Point(np.where(afresh, table.start, point.values), point.powers))
             starts[-1].values[part.values] = values
-            if strained:
-                starts[-1].values[problem.gains] = table.start[problem.gains]
     return starts
 
 
@@ -86,33 +77,3 @@ class _Near:
         point = self.solution.state.point
         residual = self.problem.data.to_channels(self.problem.residual(point))[:, *self.part.block]
         return residual + self.part.component.matrix(*self.part.of(point))
-
-    def quadratic(self, terms: Pairs) -> tuple[np.ndarray, np.ndarray]:
-        state, powers, reduced = self.solution.state, self.solution.powers, self.solution.reduced
-        response = self.problem.gain_matrix(state.point.values)[:, self.part.rows[0]]
-        jacobian = state.measure.whitening.jacobian(Pairs(response @ terms.u, response @ terms.v))
-        jacobian -= powers.frame @ (powers.frame.swapaxes(1, 2) @ jacobian)
-        others = np.ones(state.point.values.size, dtype=bool)
-        others[self.part.values] = False
-        others = others[self.solution.free]
-        mixed = np.tensordot(jacobian, reduced.across[:, :, others], ((0, 1), (0, 1)))
-        fisher = reduced.fisher[others][:, others]
-        refit = mixed @ invert_fisher(fisher + np.diag(1e-12 * np.diag(fisher) + 1e-300))
-        return (
-            np.tensordot(jacobian, jacobian, ((0, 1), (0, 1))) - refit @ mixed.T,
-            np.tensordot(powers.residual, jacobian, 2) - refit @ reduced.gradient[others],
-        )
-
-
-def impostor(problem: Problem, point: Point) -> str | None:
-    """The name of any source that has taken the place of a blind CMB."""
-    if (cmb := problem.cmb_part) is None or problem.values.fixed[cmb.values].all():
-        return None
-    weights = problem.data.scale**-2
-
-    def likeness(part: Part) -> float:
-        laws = part.component.law(point.values[part.values])
-        return 0.0 if laws is None else float(np.max((weights @ laws) ** 2 / (weights @ laws**2)))
-
-    sources = (part for part in problem.parts if part.powers.stop > part.powers.start)
-    return next((p.component.name for p in sources if likeness(p) > likeness(cmb)), None)

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from .._util.linalg import diagonal, invert_fisher
+from ..model.components.cmb import CMB
+from ..model.components.foreground import Foreground
 from ..model.components.moments import FIRST_COMPLEXITY, GROUPS, Moments
 from ..model.expansion import Anchor, Expansion
-from ..model.parameters import Point
 from ..model.part import Part
 from ..model.problem import Problem
 from ..solver.linear_system import within_bins
 from ..solver.scoring import Solution
+from .start import rough_solution
 
 _BRIGHT = 100.0  # the mean of (power / error)² over the bins, of which noise gives 1
 _FACTORS = np.exp(np.linspace(-3, 4, 15))
@@ -37,14 +39,12 @@ def _parts(problem: Problem, names: list[str]) -> list[tuple[Part, Moments]]:
     return [(part, c) for part, c in pairs if isinstance(c, Moments) and c.name in names]
 
 
-def _changed(problem: Problem, changes: dict[str, dict[str, Any]], start: Point) -> Problem:
-    """The problem with new options for some components, which keep their parameters."""
+def _changed(problem: Problem, changes: dict[str, dict[str, Any]]) -> Problem:
+    """The problem with new options for some components."""
     components: list[Any] = list(problem.model.components)
     components = [replace(c, **changes[c.name]) if c.name in changes else c for c in components]
     model = replace(problem.model, components=tuple(components))
-    other = Problem(problem.data.spectra, model, problem.data)
-    other.values.start, other.powers.start = start
-    return other
+    return Problem(problem.data.spectra, model, problem.data)
 
 
 def anchored(problem: Problem, solution: Solution) -> Problem:
@@ -71,7 +71,28 @@ def anchored(problem: Problem, solution: Solution) -> Problem:
         }
         for _, component in parts
     }
-    return _changed(problem, changes, Point(start, powers))
+    other = _changed(problem, changes)
+    other.values.start, other.powers.start = start, powers
+    return other
+
+
+def centred(problem: Problem) -> Problem:
+    """The problem with each polarised `Foreground` that follows known SEDs given their centres.
+
+    These are the default model's, so that one selection serves both.
+    """
+    model, data = problem.model, problem.data
+    lacking = [c for c in model.components if isinstance(c, Foreground) and not c.centre]
+    if not (data.polarised and any(c.held or c.guided for c in lacking)):
+        return problem
+    components = (CMB(), Moments(), *(c for c in model.components if c.instrumental))
+    default = Problem(
+        data.spectra, replace(model, components=components, fixed={}, priors={}), data
+    )
+    chosen: Any = anchored(default, rough_solution(default, thorough=False)).model.components[1]
+    centre = tuple(round(value, 3) for anchor in chosen.anchors.values() for value in anchor.centre)
+    changes = {c.name: {"centre": centre} for c in lacking}
+    return _changed(problem, changes)
 
 
 def _anchor(

@@ -5,17 +5,12 @@ No negative power can make them fail, so they lead a cold start, and compare mod
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from ..model.components.cmb import CMB
-from ..model.components.foreground import Foreground
 from ..model.components.source import Source
 from ..model.parameters import Point
-from ..model.presets import bands
 from ..model.problem import Problem
-from ..model.typical import TYPICAL
 from ..results.errors import check_powers
 from ..solver.criteria import Gaussian, LeastSquares
 from ..solver.scoring import Solution, solve
@@ -78,33 +73,3 @@ def rough_solution(problem: Problem, *, thorough: bool = True) -> Solution:
     solution = attempt(_annealed(problem, criterion))
     check_powers(problem, solution.powers)
     return search(problem, solution, attempt, loose=False) if thorough else solution
-
-
-def centre_laws(problem: Problem) -> Problem:
-    """The problem with its polarised foregrounds centred on the mean laws that the data show."""
-    model, data = problem.model, problem.data
-    lacking = [c for c in model.components if isinstance(c, Foreground) and not c.centre]
-    if not (data.polarised and any(c.held or c.guided for c in lacking)):
-        return problem
-    sources = [Source("dust", sed="modified_blackbody", free=("beta", "temperature"))]
-    if min(c.frequency for c in data.spectra.channels) < 70 and bands(data.spectra.channels) > 3:
-        sources.append(Source("synchrotron", sed="power_law", free=("beta",)))
-    names = ("dust_beta", "dust_temperature", "synchrotron_beta")[: 1 + len(sources)]
-    priors = dict(zip(names, zip(TYPICAL, (0.2, 3.0, 0.2), strict=True), strict=False))
-    components = (CMB(), *sources, *(c for c in model.components if c.instrumental))
-    physical = Problem(
-        data.spectra, replace(model, components=components, fixed={}, priors=priors), data
-    )
-    found = dict(
-        zip(
-            physical.values.names,
-            rough_solution(physical, thorough=False).state.point.values,
-            strict=True,
-        )
-    )
-    centre: Any = (*(round(float(found[name]), 3) for name in names), *TYPICAL[len(names) :])
-    centred = [
-        replace(c, centre=c.centre or centre) if isinstance(c, Foreground) else c
-        for c in model.components
-    ]
-    return Problem(data.spectra, replace(model, components=tuple(centred)), data)

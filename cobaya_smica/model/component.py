@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from .._util.differences import finite_differences
-from ..covariance.derivatives import Derivatives, Pairs
+from ..covariance.derivatives import Derivatives
 from .observation import Observation
 
 
@@ -54,9 +54,6 @@ class Neighbourhood(Protocol):
 
     def share(self) -> np.ndarray:
         """``[bin, channel, channel]``: what the other components leave of the data."""
-
-    def quadratic(self, terms: Pairs) -> tuple[np.ndarray, np.ndarray]:
-        """The Fisher matrix and gradient of terms added to the sky, with all else refitted."""
 
 
 class Component:

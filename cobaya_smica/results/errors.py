@@ -177,8 +177,12 @@ def check_values(problem: Problem, free: np.ndarray, reduced: Reduced) -> None:
     lost = information <= 1e-16 * reduced.absorbed
     involved = lost.copy()
     scale = information[~lost] ** -0.5
-    strength, vectors = np.linalg.eigh(reduced.fisher[~lost][:, ~lost] * scale[:, None] * scale)
-    involved[~lost] = np.linalg.norm(vectors[:, strength < 1e-13], axis=1) > 1e-3
+    scaled = reduced.fisher[~lost][:, ~lost] * scale[:, None] * scale
+    try:
+        np.linalg.cholesky(scaled - 1e-13 * np.eye(scale.size))
+    except np.linalg.LinAlgError:
+        strength, vectors = np.linalg.eigh(scaled)
+        involved[~lost] = np.linalg.norm(vectors[:, strength < 1e-13], axis=1) > 1e-3
     if involved.any():
         some = ", ".join(names[involved][:12]) + " and others" * bool(involved.sum() > 12)
         raise FitError(

@@ -22,7 +22,8 @@ from ..solver.criteria import Gaussian
 from ..solver.linear_system import PowerFit, Reduced, fit_powers, reduce, within_bins
 from .errors import check_powers, check_values
 
-_STEP = 0.01  # in the square root of the masks' exponent
+_STEP = 0.02  # relative, in the square root of the masks' exponent
+_MOST_ROOT = 1.5
 
 
 def linearise(
@@ -153,27 +154,32 @@ def _above_noise(data: Observation, total: np.ndarray, noise: np.ndarray) -> np.
     return total + root @ lift @ root.mT
 
 
-def estimate_exponent(
-    problem: Problem, point: Point, total: np.ndarray, near: float | None = None
-) -> float:
-    """The masks' exponent of greatest restricted likelihood. `near` is an earlier estimate."""
-    from scipy.optimize import minimize_scalar
-
+def estimate_exponent(problem: Problem, point: Point, total: np.ndarray, guess: float) -> float:
+    """The masks' exponent of greatest restricted likelihood, by Newton steps in its root."""
     point, free = problem.gauge(point)
+    residual = problem.residual(point)
 
     def cost(root: float) -> float:
         criterion = Gaussian(problem.data, total, root**2)
-        powers, reduced = linearise(problem, point, free, criterion.whitening)
+        whitening = criterion.whitening
+        powers = fit_powers(problem, point, whitening, whitening.residual(residual), bounds=False)
+        check_powers(problem, powers)
+        reduced = reduce(problem, point, free, whitening, powers)
+        regular = reduced.fisher + np.diag(1e-13 * np.diag(reduced.fisher) + 1e-300)
         chi2 = np.sum(powers.residual**2)
-        chi2 -= reduced.gradient @ invert_fisher(reduced.fisher) @ reduced.gradient
+        chi2 -= reduced.gradient @ invert_fisher(regular) @ reduced.gradient
         chi2 /= problem.data.scatter.mean()
         errors = np.einsum("qii->qi", powers.basis)[powers.free]
-        information = np.linalg.slogdet(reduced.fisher)[1] - 2 * np.log(errors).sum()
+        information = np.linalg.slogdet(regular)[1] - 2 * np.log(errors).sum()
         return chi2 + criterion.logdet + information
 
-    if near is not None and (root := near**0.5) > 2 * _STEP:
-        low, middle, high = (cost(root + step) for step in (-_STEP, 0, _STEP))
-        if middle < min(low, high):  # the minimum of the parabola through them
-            return (root + _STEP / 2 * (low - high) / (low - 2 * middle + high)) ** 2
-    best = minimize_scalar(cost, bounds=(0, 1.5), method="bounded", options={"xatol": 2e-3})
-    return float(best.x**2)
+    root = guess**0.5
+    for _ in range(20):
+        step = max(_STEP * root, 1e-3)
+        low, middle, high = (cost(root + change) for change in (-step, 0, step))
+        curvature = max(low - 2 * middle + high, 1e-9)
+        move = np.clip(step / 2 * (low - high) / curvature, -20 * step, 20 * step)
+        root, before = min(root + move, _MOST_ROOT), root
+        if abs(root - before) < 5 * step:
+            break
+    return float(root**2)

@@ -8,6 +8,10 @@ from ...covariance.derivatives import Pairs
 from ..component import Component, Parameter
 from ..observation import Observation
 
+# Any source of free SED could trade places with a blind CMB. This says which of them is meant, and
+# is thirty times wider than a useful measurement.
+_WIDE = (1.0, 0.3)
+
 
 @dataclass
 class CMB(Component):
@@ -24,7 +28,13 @@ class CMB(Component):
     def setup(self, data: Observation) -> tuple[list[Parameter], list[Parameter]]:
         self._size = len(data.names)
         law = [
-            Parameter(f"{self.name}_law_{name}", 1.0, fixed=index == data.reference, scale=0.3)
+            Parameter(
+                f"{self.name}_law_{name}",
+                1.0,
+                fixed=index == data.reference,
+                prior=_WIDE,
+                scale=0.3,
+            )
             for index, name in enumerate(data.names)
         ]
         power = Parameter(self.name, lower=0.0 if self.positive else -np.inf)

@@ -10,8 +10,8 @@ from ...sky.shapes import power_law_dl
 from .. import typical
 from ..component import Component, Gauge, Neighbourhood, Parameter
 from ..observation import Observation
-from .populations import search_laws
-from .shapes import entry_derivatives
+
+_BRIGHTNESS = ((1, 3), (3, 1))  # of radio and of dusty sources, in other starts
 
 
 @dataclass
@@ -92,9 +92,8 @@ class ShotNoise(Component):
     def restarts(self, values: np.ndarray, near: Neighbourhood) -> list[np.ndarray]:
         if self.populations == 1:
             return list(self._kinds.T)
-        system = near.quadratic(entry_derivatives(self._shape, self._typical.size))
-        laws = search_laws(values.reshape(-1, 2), *system, self._kinds[:, 0], self._widths)
-        return [law.ravel() for law in laws]
+        # A population that the data barely show has several minima.
+        return [(self._kinds * factors).ravel() for factors in _BRIGHTNESS]
 
     def law(self, values: np.ndarray) -> np.ndarray:
         return np.linalg.norm(values.reshape(-1, self.populations), axis=1, keepdims=True)
