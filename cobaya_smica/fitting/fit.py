@@ -24,7 +24,7 @@ from .blind import check_identified, with_dimension
 from .fields import join_fields, needs_first_guesses
 from .response_widths import with_chosen_widths
 from .restarts import search
-from .selection import anchored, centred, unanchored, with_complexity
+from .selection import anchored, centred, unanchored, under_priors, with_complexity
 from .start import least_squares, rough_solution
 
 
@@ -102,8 +102,10 @@ def minimise(problem: Problem) -> Minimum:
             exponent = estimate_exponent(problem, point, total, exponent)
         problem = anchored(problem, solution)
         solution = solve(problem, Gaussian(data, total, exponent), problem.start, tolerance=1.0)
-        problem, steps = with_complexity(problem, solution, names), steps + solution.steps
-    problem = with_chosen_widths(problem, solution)
+        steps += solution.steps
+    chosen = with_complexity(problem, solution, names) if names else problem
+    if (chosen := with_chosen_widths(chosen, solution)) is not problem:
+        problem, solution = chosen, under_priors(chosen, problem, solution)
     if criterion == KullbackLeibler.name:
         solution = _minimise_divergence(problem, solution)
         smooth = smooth_point(problem, solution.state.point, solution.powers)

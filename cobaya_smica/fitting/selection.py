@@ -14,6 +14,7 @@ from ..model.components.cmb import CMB
 from ..model.components.foreground import Foreground
 from ..model.components.moments import FIRST_COMPLEXITY, GROUPS, Moments
 from ..model.expansion import Anchor, Expansion
+from ..model.parameters import Point
 from ..model.part import Part
 from ..model.problem import Problem
 from ..solver.linear_system import within_bins
@@ -156,6 +157,18 @@ def with_complexity(problem: Problem, solution: Solution, names: list[str]) -> P
     other = problem.tightened(factors)
     other.model = replace(problem.model, components=tuple(components.values()))
     return other
+
+
+def under_priors(problem: Problem, before: Problem, solution: Solution) -> Solution:
+    """A solution of `before`, moved to where the linear model has its minimum under new priors."""
+    free, reduced, (values, powers) = solution.free, solution.reduced, solution.state.point
+    extra = (problem.values.precision - before.values.precision)[free]
+    gradient = reduced.gradient + extra * (problem.values.mean - values)[free]
+    step = np.zeros(values.size)
+    step[free] = invert_fisher(reduced.fisher + np.diag(extra)) @ gradient
+    step = np.maximum(step, problem.values.lower - values)
+    powers = np.maximum(powers - reduced.coupling @ step[free], problem.powers.lower)
+    return replace(solution, state=replace(solution.state, point=Point(values + step, powers)))
 
 
 def _by_evidence(posterior: _Posterior, index: np.ndarray, unit: np.ndarray) -> float:
