@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from .._util.errors import InputError
-from .._util.yaml_file import FileSection, Names, Section
+from .._util.yaml_file import FileSection, Names, Section, says_none
 from ..data.bins import Bins
 from ..sky.bandpass import Convention
 from ..sky.units import angle_in, is_plain_number, unit_factor
+from .filter_schema import TransferKey
 from .map_schema import ChannelMapKeys, MapKeys
 from .simulation_schema import Simulation
 
@@ -21,6 +22,7 @@ _DATA_KEYS = {
     "shared_sky": ("tables", "sacc"),
     "modes": ("tables", "sacc"),
     "lensing_template": ("maps", "tables", "sacc"),
+    "transfer": ("maps", "tables"),
     "averaged_te": ("tables", *_RELEASES),
     "aberration": ("maps", "tables", *_RELEASES),
     "super_sample": ("maps", "tables", *_RELEASES),
@@ -28,6 +30,7 @@ _DATA_KEYS = {
 _CHANNEL_KEYS = {
     "fields": ("tables", "simulation", *_RELEASES),
     "splits": ("tables",),
+    "transfer": ("maps", "tables"),
     "survey": ("tables", "sacc"),
     "fsky": ("maps", "tables", "simulation", "sacc"),
     "fsky_pol": ("maps", "tables", "simulation", "sacc"),
@@ -92,6 +95,7 @@ class ChannelSection(Range, ChannelMapKeys):
     tracers_pol: list[str] | None = None
     maps: Names = []
     beam_pol: BeamFile | None = None
+    transfer: TransferKey = None
     fields: Names | None = None
     splits: Names | None = Field(None, min_length=1)
     survey: str | None = None
@@ -141,7 +145,7 @@ class Tables(Section):
     @field_validator("beams", "nside", mode="before")
     @classmethod
     def _none(cls, value: Any) -> Any:
-        return None if str(value).lower() in ("none", "false", "no") else value
+        return None if says_none(value) else value
 
 
 class Sacc(FileSection):
@@ -192,6 +196,7 @@ class Data(MapKeys):
     candl: Candl | None = None
     cmblikes: Cmblikes | None = None
     fields: Names = ["T"]
+    transfer: TransferKey = None
     shared_sky: list[SharedSkySection] = []
     modes: list[float] | None = None
     averaged_te: bool = False

@@ -13,9 +13,11 @@ from ..data.delensing import delens
 from ..data.spectra import Spectra
 from ..io.template import TemplateLike, read_template, template_file, with_file
 from .data_schema import BinsSection, Data
+from .filter_schema import TransferFile
 from .release_source import read_release, release_files
 from .selection import Selection
 from .table_source import read_tables, table_files
+from .transfer_source import read_transfers, transfer_keys, transfer_path
 
 if TYPE_CHECKING:
     from ..maps.survey import Survey
@@ -61,6 +63,7 @@ class Source:
         files = self.selection.files()
         if self.data.lensing_template:
             files.append(template_file(self._template_spectrum))
+        files += [transfer_path(key, self.folder) for key in self._transfer_keys]
         if self.data.has_maps:
             return files + self.survey.paths()
         if self.data.simulation:
@@ -69,11 +72,24 @@ class Source:
             return files + table_files(self.data.tables, self.selection)
         return files + release_files(self.selection)
 
+    @property
+    def _transfer_keys(self) -> list[TransferFile]:
+        return list(filter(None, transfer_keys(self.data)))
+
     @cached_property
-    def survey(self) -> "Survey":
+    def bare_survey(self) -> "Survey":
+        """Without its transfer functions, which may be yet to be estimated."""
         from .map_source import read_survey
 
         return read_survey(self.data, self.folder, self.selection.bandpass)
+
+    @cached_property
+    def survey(self) -> "Survey":
+        if not self._transfer_keys:
+            return self.bare_survey
+        transfers = read_transfers(self.data, self.folder, self.bins.build())
+        pairs = zip(self.bare_survey.channels, transfers, strict=True)
+        return replace(self.bare_survey, channels=[replace(c, transfer=t) for c, t in pairs])
 
     @cached_property
     def simulator(self) -> "Simulator":

@@ -8,11 +8,14 @@ import numpy as np
 
 from .._util.errors import InputError, blame
 from ..data.bins import Bins
+from ..data.layout import PairRanges
 from ..data.spectra import Spectra
+from ..data.transfer import leaking_fields
 from ..io.beams import checked_fwhm, gaussian_beam, read_beam
 from ..io.cl_tables import ordered_file, pair_file, read_cl_tables, spectrum_files
 from .data_schema import BeamFile, ChannelSection, Tables
 from .selection import Selection
+from .transfer_source import read_transfers
 
 
 def table_files(tables: Tables, selection: Selection) -> list[Path]:
@@ -36,7 +39,23 @@ def _pair_beam(pattern: Path, first: ChannelSection, second: ChannelSection) -> 
 
 
 def read_tables(tables: Tables, selection: Selection, bins: Bins) -> Spectra:
-    sections, fields, path = selection.data.channels, selection.fields, selection.path
+    """The tables' spectra, corrected for any transfer functions."""
+    transfers, pairs = read_transfers(selection.data, selection.folder, bins), selection.pairs
+    if not any(transfers):
+        return _read_tables(tables, selection, bins, selection.fields, pairs)
+    from ..data.transfer_correction import correct_transfer
+
+    if (fields := leaking_fields(selection.fields, transfers)) != selection.fields:
+        # Of the E modes that leak into B, the tables need have only EE.
+        pairs = {**pairs, ("*", "*", "TE"): (None, 0), ("*", "*", "EB"): (None, 0)}
+    spectra = _read_tables(tables, selection, bins, fields, pairs)
+    return correct_transfer(spectra, transfers, fields=selection.fields)
+
+
+def _read_tables(
+    tables: Tables, selection: Selection, bins: Bins, fields: tuple[str, ...], pairs: PairRanges
+) -> Spectra:
+    sections, path = selection.data.channels, selection.path
 
     @cache
     def from_file(file: Path, beam: BeamFile, field: str, lmin: int, lmax: int) -> np.ndarray:
@@ -69,7 +88,7 @@ def read_tables(tables: Tables, selection: Selection, bins: Bins) -> Spectra:
         splits=_splits(tables, selection),
         transfer={x + y: partial(transfer, x + y) for x in fields for y in fields},
         fields=fields,
-        pairs=selection.pairs,
+        pairs=pairs,
         shared_sky=selection.shared_sky,
         averaged_te=selection.data.averaged_te,
         **tables.model_dump(exclude={"spectra", "beams", "splits"}),

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from .._util.errors import InputError
 from .._util.progress import Reporter
 from ..data.bins import Bins
 from ..data.transfer import SPECTRA, filter_pairs
+from .coverage import Coverage
 from .map_channel import MapChannel
-from .single_map import MapLike
+from .single_map import MapLike, open_map
 from .spectra import map_spectra
 from .survey import Survey
 
@@ -58,14 +60,14 @@ class Filters:
     index
         Each filtered channel's filter, from 1.
     examples
-        A channel of each filter.
+        The index of a channel of each filter.
     masks
         For each filter, the first that has its masks, counting from 0.
     """
 
     survey: Survey
     index: dict[str, int]
-    examples: list[MapChannel]
+    examples: list[int]
     masks: list[int]
 
     @classmethod
@@ -74,13 +76,13 @@ class Filters:
         if unknown := sorted(given.keys() - {channel.name for channel in survey.channels}):
             raise InputError(f"there are filtered maps of '{unknown[0]}', which is not a channel.")
         index: dict[str, int] = {}
-        examples: dict[tuple, MapChannel] = {}
+        examples: dict[tuple, int] = {}
         for number, channel in enumerate(survey.channels):
             if channel.name in given:
                 masks = tuple(i for i, g in enumerate(survey.groups) if number in g.channels)
                 maps = given[channel.name]
                 key = masks, Path(maps).resolve() if isinstance(maps, str | PathLike) else id(maps)
-                examples.setdefault(key, channel)
+                examples.setdefault(key, number)
                 index[channel.name] = 1 + list(examples).index(key)
         groups = [key[0] for key in examples]
         return cls(survey, index, list(examples.values()), list(map(groups.index, groups)))
@@ -111,11 +113,15 @@ class Filters:
             given = _by_channel(survey, sky)
             if given.keys() != self.index.keys():
                 raise InputError("every simulated sky needs filtered maps of the same channels.")
-            channels += [self._channel(c, given[c.name], True) for c in self.examples]
-            channels += [self._channel(self.examples[m], sky.unfiltered, False) for m in masks]
+            channels += [
+                self._channel(k, given[survey.channels[i].name])
+                for k, i in enumerate(self.examples)
+            ]
+            channels += [self._channel(m, sky.unfiltered, filtered=False) for m in masks]
         fields = [x for x in survey.fields if x != "T" or not skies[0].pure_b]
         channels = [replace(c, name=f"simulation {n + 1}") for n, c in enumerate(channels)]
-        batch = replace(survey, channels=channels, fields=fields, check_units=False)
+        options: dict = {"purify": survey.purify, "remove_dipole": survey.remove_dipole}
+        batch = Survey(channels, fields=fields, check_units=False, **options)
         spectra = map_spectra(batch, bins, reporter=reporter)
         count, each = len(channels), len(channels) // len(skies)
         dl = np.zeros((len(bins), 3, 3, count, count))
@@ -135,24 +141,45 @@ class Filters:
             filtered, unfiltered = (dl[*(places + number * each)] for places in (after, before))
             yield sky, SkySpectra(filtered, unfiltered), fsky
 
-    def _channel(self, example: MapChannel, maps: MapLike, filtered: bool) -> MapChannel:
-        """A simulated map with the masks of a real one, and with none of its other corrections."""
-        premasked = self.survey.premasked if example.premasked is None else example.premasked
-        channel = MapChannel(
-            example.name,
-            example.frequency,
+    @cached_property
+    def _weights(self) -> dict[int, dict[str, Any]]:
+        """For each of the `masks`, the keys that weight a map as the real ones are weighted."""
+        survey, found = self.survey, {}
+        coverage = Coverage(survey, pure=survey.purify, lmin=2)
+        for first in set(self.masks):
+            groups = {spin: survey.group_of(self.examples[first], spin) for spin in survey.spins}
+            found[first] = {
+                "mask_pol" if spin else "mask": (
+                    group.mask if self._premasked(first) else coverage.as_mask(group)
+                )
+                for spin, group in groups.items()
+            }
+        return found
+
+    def _premasked(self, number: int) -> bool:
+        own = self.survey.channels[self.examples[number]].premasked
+        return bool(self.survey.premasked if own is None else own)
+
+    def _channel(self, number: int, maps: MapLike, *, filtered: bool = True) -> MapChannel:
+        """A simulated map with the weights of a filter's real ones."""
+        survey, real = self.survey, self.survey.channels[self.examples[number]]
+        stated = open_map(maps, "a simulated map").grid.frame
+        return MapChannel(
+            real.name,
+            real.frequency,
             [maps],
             fwhm=0,
-            mask=example.mask,
-            mask_pol=example.mask_pol,
-            premasked=bool(filtered and premasked),
+            unit=unit_of(maps, survey.stokes[-1]),
+            frame=None if stated else survey.grids[self.examples[number]].frame,
+            premasked=filtered and self._premasked(number),
+            pixel_window=survey.is_averaged(real),
+            **self._weights[self.masks[number]],
         )
-        # Only ratios matter, so a file need not state its unit.
-        return (
-            channel
-            if channel.stated_unit(0, "Q" if 2 in self.survey.spins else "I")
-            else (replace(channel, unit="uK"))
-        )
+
+
+def unit_of(maps: MapLike, stokes: str) -> str | None:
+    """Only ratios matter, so a file that states no unit is taken to be in µK."""
+    return None if open_map(maps, "a simulated map").unit(stokes) else "uK"
 
 
 def _by_channel(survey: Survey, sky: SimulatedSky) -> Mapping[str, MapLike]:

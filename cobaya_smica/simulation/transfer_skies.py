@@ -7,15 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.bins import Bins
+from ..data.channel import nearest_to_143
 from ..maps import harmonics
+from ..maps.grid import Grid
+from ..maps.survey import Survey
 from ..sky.fiducial import fiducial
 from ..sky.shapes import dl_factor
+from .sky_maps import drawn_fields
+
+SKIES, BANDS = 20, 4
 
 
 class InputSky(NamedTuple):
-    """``alm[field, coefficient]`` of T, of E and B, or of all three, in µK."""
+    """``maps[Stokes parameter, pixel]`` on a `grid`, in µK."""
 
-    alm: np.ndarray
+    maps: np.ndarray
+    grid: Grid
     pure_b: bool
     band: tuple[int, int]
     seed: int
@@ -29,20 +36,27 @@ def band_edges(bins: Bins, count: int, lmax: int) -> list[int]:
 
 
 def input_skies(
-    fields: str, smoothing: np.ndarray, edges: Sequence[int], count: int
+    survey: Survey, names: Sequence[str], bins: Bins, count: int, bands: int
 ) -> Iterator[InputSky]:
     """`count` skies of each kind and band, with the fiducial CMB's spectra.
 
     One kind has no B, and its T and E share their phases, so that it measures TE well. The other
-    has only B. `fields` is T, EB or TEB, and ``smoothing[l]`` is a beam with its pixel window.
+    has only B. They have the pixels and the beam of the named channel that is nearest 143 GHz.
     """
-    m, ell = harmonics.indices(lmax := smoothing.size)
-    unit = smoothing / np.sqrt(dl_factor(np.maximum(np.arange(lmax), 1)))
-    sizes = np.array([np.sqrt(fiducial(x * 2, lmax)) * unit for x in fields], np.float32)[:, ell]
-    for pure_b, band, seed in product(
-        sorted({False, "B" in fields}), pairwise(edges), range(count)
-    ):
+    channels = [c.channel for c in survey.channels]
+    index = channels.index(nearest_to_143([c for c in channels if c.name in names]))
+    channel, grid, fields = survey.channels[index], survey.grids[index], drawn_fields(survey.fields)
+    m, ell = harmonics.indices(lmax := min(grid.lmax, 2 * int(bins.lmax[-1]) + 100))
+    used, averaged = min(channel.lmax or lmax, int(bins.lmax[-1])), survey.is_averaged(channel)
+    factor = dl_factor(np.maximum(np.arange(lmax), 1))
+    sizes = [
+        np.sqrt(fiducial(x * 2, lmax) / factor) * channel.beam_values(used, lmax, 2 * (x != "T"))
+        for x in fields
+    ]
+    amplitudes = np.array(sizes, np.float32)[:, ell]
+    kinds = sorted({False, "B" in fields})
+    for pure_b, band, seed in product(kinds, pairwise(band_edges(bins, bands, lmax)), range(count)):
         x, y = np.random.default_rng([pure_b, *band, seed]).standard_normal((2, m.size), np.float32)
         phases = np.where(m > 0, (x + 1j * y) * 0.5**0.5, x) * ((ell >= band[0]) & (ell < band[1]))
-        held = np.array([[(field == "B") == pure_b] for field in fields])
-        yield InputSky(phases * sizes * held, pure_b, band, seed)
+        alm = phases * amplitudes * np.array([[(field == "B") == pure_b] for field in fields])
+        yield InputSky(harmonics.to_stokes(alm, grid, averaged=averaged), grid, pure_b, band, seed)
