@@ -18,10 +18,23 @@ class Pairs(NamedTuple):
 
 
 class Summed(NamedTuple):
-    """Derivatives that are each a sum of `Pairs`, with the weights ``mix[pair, parameter]``."""
+    """Derivatives that are sums of `Pairs`. The first pairs each stand for one parameter, and the
+    last are added up by ``mix[pair, parameter]``.
+    """
 
     pairs: Pairs
     mix: np.ndarray
+
+    def collect(self, each: np.ndarray) -> np.ndarray:
+        """``[..., parameter]``, from ``[..., pair]``."""
+        first = each.shape[-1] - len(self.mix)
+        return np.concatenate([each[..., :first], each[..., first:] @ self.mix], axis=-1)
+
+    @property
+    def parameter(self) -> np.ndarray:
+        """That of each pair."""
+        first = self.pairs.u.shape[-1] - len(self.mix)
+        return np.r_[:first, first + self.mix.argmax(axis=1)]
 
 
 Derivatives = Pairs | Summed | np.ndarray
@@ -31,9 +44,9 @@ Derivatives = Pairs | Summed | np.ndarray
 def dense(derivatives: Derivatives) -> np.ndarray:
     """The full array. It lacks the axis of bins if the `Pairs` do."""
     if isinstance(derivatives, Summed):
-        whole = dense(derivatives.pairs)
-        flat = derivatives.mix.T @ whole.reshape(*whole.shape[:-2], -1)
-        return flat.reshape(*flat.shape[:-1], *whole.shape[-2:])
+        return np.moveaxis(
+            derivatives.collect(np.moveaxis(dense(derivatives.pairs), -3, -1)), -1, -3
+        )
     if not isinstance(derivatives, Pairs):
         return derivatives
     half = np.einsum("...ap,...bp->...pab", *derivatives)
@@ -53,7 +66,9 @@ def summed(pairs: Pairs, parameter: np.ndarray, count: int) -> Derivatives:
     """The derivatives with respect to `count` parameters, given the `parameter` of each pair."""
     if np.array_equal(parameter, np.arange(count)):
         return pairs
-    return Summed(pairs, np.eye(count)[parameter])
+    in_order = int(np.cumprod(parameter == np.arange(parameter.size)).sum())
+    first = parameter[in_order:].min(initial=in_order)
+    return Summed(pairs, np.eye(count - first)[parameter[first:] - first])
 
 
 def gather(blocks: Sequence[tuple[np.ndarray, Derivatives]], count: int, bins: int) -> Derivatives:
@@ -67,11 +82,10 @@ def gather(blocks: Sequence[tuple[np.ndarray, Derivatives]], count: int, bins: i
         for (own, _), block in zip(blocks, parts, strict=True):
             total[:, own] += block
         return total
-    unit = np.eye(count)
     pairs = join([b.pairs if isinstance(b, Summed) else b for b in parts], bins)
     assert isinstance(pairs, Pairs)
-    mixes = [b.mix @ unit[own] if isinstance(b, Summed) else unit[own] for own, b in blocks]
-    return Summed(pairs, np.vstack(mixes))
+    each = [own[b.parameter] if isinstance(b, Summed) else own for own, b in blocks]
+    return summed(pairs, np.concatenate(each), count)
 
 
 def join(blocks: Sequence[Derivatives], bins: int) -> Derivatives:

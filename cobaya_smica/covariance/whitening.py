@@ -92,8 +92,7 @@ class BinWhitening:
 
     def jacobian(self, derivatives: Derivatives, blocks: slice = EVERY) -> np.ndarray:
         if isinstance(derivatives, Summed):
-            each = self.jacobian(derivatives.pairs, blocks)
-            return (each.reshape(-1, each.shape[2]) @ derivatives.mix).reshape(*each.shape[:2], -1)
+            return derivatives.collect(self.jacobian(derivatives.pairs, blocks))
         transform = self.transform[blocks]
         a, b, _ = entries(size := transform.shape[1])
         if isinstance(derivatives, Pairs):

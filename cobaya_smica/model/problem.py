@@ -27,6 +27,7 @@ from .responses.gains import Gains
 
 MAX_JACOBIAN = 150_000_000
 MAX_WORK = 2e10  # multiplications in a step, of which a fit may take hundreds
+_KEPT = 2_000_000  # numbers
 
 
 class Problem:
@@ -57,6 +58,7 @@ class Problem:
         last = [Factor(gains, self.gains)] if len(values) > self.gains.start else []
         self._lay_paths([*self.factors, *last], values)
         self._steady: Point | None = None
+        self._last: tuple[bytes, Derivatives] | None = None
         cmbs = {part.spectrum: part for part in self.parts[::-1] if part.is_cmb}
         self.cmbs = {name: cmbs[name] for name in FIELDS if name in cmbs}
         """The CMB's part in each spectrum."""
@@ -339,7 +341,17 @@ class Problem:
         return part.observed(derivatives, matrix, mixes=gains is None)
 
     def derivatives(self, point: Point, free: np.ndarray) -> Derivatives:
-        """The derivatives of R with respect to the global parameters marked `free`."""
+        """The derivatives of R with respect to the global parameters marked `free`.
+
+        The last are kept if they are small, since each trial covariance needs them again.
+        """
+        key = b"".join(array.tobytes() for array in (*point, free, *(self._steady or ())))
+        if (last := self._last) is None or last[0] != key:
+            last = key, self._derivatives(point, free)
+            self._last = None if isinstance(last[1], np.ndarray) and last[1].size > _KEPT else last
+        return last[1]
+
+    def _derivatives(self, point: Point, free: np.ndarray) -> Derivatives:
         column, blocks = np.cumsum(free) - 1, []
         for part in self.parts:
             if (keep := free[part.inputs]).any():
