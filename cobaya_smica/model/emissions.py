@@ -71,7 +71,8 @@ _TEMPERATURE = {
     "dusty": Emission(_BLACKBODY, 220, _slope(0), _INFRARED, {"beta": 0.25}, 0.05),
     "cib": Emission(_BLACKBODY, 220, _slope(-1.25), _INFRARED, {"beta": 0.25}, 0.1, 0.2, (55, 30)),
     "tsz": Emission(sed.thermal_sz, 143, thermal_sz_dl, tilt=0.3, amplitude=(3.5, 3)),
-    "ksz": Emission(sed.cmb, 143, kinetic_sz_dl, tilt=0.3, amplitude=(2, 2)),
+    # It has the CMB's SED, so only its prior holds it: that spans what SPT and ACT measure.
+    "ksz": Emission(sed.cmb, 143, kinetic_sz_dl, tilt=0.3, amplitude=(2, 1.2)),
 }
 _POLARISATION = {
     "dust": Emission(

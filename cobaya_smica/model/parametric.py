@@ -56,7 +56,7 @@ def _sources(spectra: Spectra, field: str) -> dict[str, dict[str, Any]]:
         "tsz": _source(
             "thermal_sz", (3000, 143), {"amplitude": (4, 3)} | _TILT, spectrum="thermal_sz"
         ),
-        "ksz": _source("cmb", (3000, 150), {"amplitude": (2, 2)} | _TILT, spectrum="kinetic_sz"),
+        "ksz": _source("cmb", (3000, 150), {"amplitude": (2, 1.2)} | _TILT, spectrum="kinetic_sz"),
     }
 
 

@@ -91,7 +91,10 @@ def _product(
     if one.galactic and all(varying):
         if same and first.name == second.name and first.option == "beta" and _leads(one):
             yield term._replace(name=f"{name}_rest", kind="rest", prior=(0.0, _REST))
-        for index, hat in enumerate(_hats(tuple(ell.tolist())), 1):
+        hats = _hats(tuple(ell.tolist()))
+        if same and order == 1 and one is other:  # their mean is the SED's centre
+            hats = hats - hats.mean(axis=0)
+        for index, hat in enumerate(hats, 1):
             yield term._replace(name=f"{name}_{index}", spectrum=power * hat)
     elif order < 2 and all(varying) and (tilt := one.emission.tilt):
         lever = tilt * np.log(ell / 3000)
