@@ -67,7 +67,7 @@ def test_a_ground_survey_keeps_the_cmb_where_foregrounds_are_fifty_times_brighte
     spectra, truth = campaign_sky("validate_so.yaml", "T", None)
     fit = smica.fit(spectra)
     bands, far = fit.bandpowers, np.abs(spectra.bins.ell - 5000).argmin()
-    assert fit.chi2 < 5 and bands.chi2(truth["TT"], "full") < 2 and bands.sigma[far] < 3.5
+    assert fit.chi2 < 5 and bands.chi2(truth["TT"], "full") < 2 and bands.sigma[far] < 3
 
 
 def test_b_modes_pay_for_the_complexity_that_the_sky_has():
