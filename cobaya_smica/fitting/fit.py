@@ -111,17 +111,20 @@ def minimise(problem: Problem) -> Minimum:
         smooth = smooth_point(problem, solution.state.point, solution.powers)
     else:
         # The covariance follows the model, which it then barely moves.
-        for last in (False, True):
+        for again in (False, True):
             point = solution.state.point
             smooth = smooth_point(problem, point, solution.powers)
             total = total_matrices(problem, smooth)
-            if estimated and (last or not names):
+            if estimated:
                 exponent = estimate_exponent(problem, point, total, exponent)
             descend = partial(solve, problem, Gaussian(data, total, exponent))
-            solution = descend(point)
-            if not last:
-                solution = search(problem, solution, descend, loose=True)
-                steps += solution.steps
+            solution = first = descend(point)
+            if again:
+                break
+            solution = search(problem, first, descend, loose=True)
+            if names and solution.state is first.state:  # the selection was the first round
+                break
+            steps += solution.steps
     solution = replace(solution, steps=steps + solution.steps)
     return Minimum(problem, solution, criterion, smooth, exponent)
 
