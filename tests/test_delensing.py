@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import healpy as hp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -94,3 +95,39 @@ def test_an_analysis_takes_a_template_from_its_data_or_simulates_one(tmp_path):
     bands = smica.fit(found, ONLY_CMB).bandpowers
     assert found.delensed == pytest.approx(0.6 * bands.binned(truth.spectra["BB"]))
     assert bands.chi2(truth.spectra["BB"], "full") < 25
+
+
+def test_one_map_of_a_template_serves_every_split(tmp_path):
+    np.random.seed(0)  # noqa: NPY002 (healpy's generator)
+    cl = np.zeros((4, 160))
+    cl[2, 2:] = 1e-6
+    template, rest = (hp.synfast(cl, 64, new=True) for _ in range(2))
+    cl[1:3, 2:] = [[1e-2], [0]]
+    rest += hp.synfast(cl, 64, new=True)
+    maps = {
+        name: template + rest + np.random.default_rng(i).normal(0, 0.03, rest.shape)
+        for i, name in enumerate("abcd")
+    }
+    for name, values in (maps | {"t": template}).items():
+        hp.write_map(tmp_path / f"{name}.fits", values, column_units="uK_CMB", coord="G")
+    np.savetxt(tmp_path / "t.txt", np.c_[np.arange(300), 1e-6 * dl_factor(np.arange(300))])
+    (tmp_path / "a.yaml").write_text(
+        """
+        data:
+          fields: B
+          pixel_window: false
+          mask: {latitude: 20, apodise: 10}
+          lensing_template: {channel: t, spectrum: t.txt}
+          channels:
+            - {name: "95", frequency: 95, fwhm: 0, maps: [a.fits, b.fits]}
+            - {name: "150", frequency: 150, fwhm: 0, maps: [c.fits, d.fits]}
+            - {name: t, frequency: 150, fwhm: 0, maps: t.fits}
+        bins: {lmin: 30, lmax: 130, width: 20}
+        """,
+        encoding="utf-8",
+    )
+    bands = smica.fit(
+        Analysis(tmp_path / "a.yaml", tmp_path / "out").spectra(), ONLY_CMB
+    ).bandpowers
+    assert bands.chi2(2e-6 * dl_factor(np.arange(300)), "full") < 15
+    assert np.all(bands.sigma / bands.dl < 0.8 * np.sqrt(2 / 0.5 / (40 * bands.ell)))

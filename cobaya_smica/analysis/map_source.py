@@ -43,24 +43,27 @@ def read_survey(
     def beam(file: BeamFile | None) -> Beam | None:
         return Beam(path(file.file), **file.model_dump(exclude={"file"})) if file else None
 
-    channels = []
+    channels, splits = [], max(len(section.maps) for section in data.channels)
     for section in data.channels:
         with blame(f"channel {section.name}"):
             if section.frequency is None or not section.maps:
                 raise InputError("give its `frequency` and its `maps`.")
             if section.fsky or section.fsky_pol:
                 raise InputError("with maps, `fsky` comes from the mask. Remove it.")
+            template = bool(data.lensing_template and data.lensing_template.channel == section.name)
+            copies = splits if template and len(section.maps) == 1 else 1
             channels.append(
                 MapChannel(
                     section.name,
                     section.frequency,
-                    [path(name) for name in section.maps],
+                    [path(name) for name in section.maps] * copies,
                     beam=beam(section.beam),
                     beam_pol=beam(section.beam_pol),
                     mask=read_masks(section.mask, folder),
                     mask_pol=read_masks(section.mask_pol, folder, "mask_pol"),
                     hits=section.hits and [read_hits(one, folder) for one in section.hits],
                     bandpass=bandpass(section),
+                    lensing_template=template,
                     **section.model_dump(include=_CHANNEL_KEYS, exclude_none=True),
                 )
             )

@@ -109,7 +109,7 @@ class Coverage:
             if self._fills(spin):
                 self._fill_gaps(maps, sky, channel.label(split), spin)
             dipole, sample = sky.dipole(maps[0])
-            if survey.check_units:
+            if survey.check_units and not channel.lensing_template:
                 for some in (sample, *(u[sky.sample] for u in maps[1:])):
                     check_level(abs(scales[0]) * spread(some), channel.channel, spin)
         averaged = survey.is_averaged(channel)

@@ -54,6 +54,8 @@ class MapChannel:
         In place of the header's.
     premasked, pixel_window, weighting
         In place of the survey's.
+    lensing_template
+        Whether it is one. Its map may then be far fainter than the sky, and serve every split.
     """
 
     name: str
@@ -80,6 +82,7 @@ class MapChannel:
     lmin: int | None = None
     lmax: int | None = None
     bandpass: Bandpass | None = None
+    lensing_template: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.maps, list | tuple):

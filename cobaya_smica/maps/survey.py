@@ -87,7 +87,7 @@ class Survey:
             for split, source in enumerate(channel.sources):
                 for stokes in self.stokes:
                     channel.factor(split, stokes)
-                if isinstance(source, FileMap):
+                if isinstance(source, FileMap) and not channel.lensing_template:
                     if (key := (source.file.path.resolve(), *channel.columns)) in seen:
                         raise InputError(
                             f"{source.label}: it is given twice, the first time for channel "

@@ -275,7 +275,8 @@ class Transforms:
         masked = self.cells.sum(cl * self.cells.weights[:, None, None])
         splits, total = self.survey.splits, cl[2:].sum(axis=0)
         autos = np.diag(total)
-        for i, j in np.argwhere(np.triu((total == autos) & (total == autos[:, None]), 1))[:1]:
+        sky = np.repeat([not self.survey.channels[i].lensing_template for _, i in rows], splits)
+        for i, j in np.argwhere(np.triu((total == autos) & (total == autos[:, None]) & sky, 1))[:1]:
             first, second = (
                 self.survey.channels[rows[k // splits][1]].label(k % splits) for k in (i, j)
             )
