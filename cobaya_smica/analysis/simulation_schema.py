@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from .._util.yaml_file import FileSection, Names, Section
 from ..sky.units import is_plain_number
+from .filter_schema import SimulatedFilterBlock
 from .map_schema import HitsMap, MaskBlock, Weighting
 
 
@@ -82,6 +83,7 @@ class Simulation(FootprintKeys):
     scale: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = {}
     foregrounds: ForegroundMaps | None = None
     footprints: list[OwnFootprint] = []
+    filter: SimulatedFilterBlock | None = None
     splits: int = Field(default=2, ge=1)
     seed: int = Field(default=0, ge=0)
     decorrelated: bool = True

@@ -39,6 +39,7 @@ from ..simulation.sky_maps import View, draw_maps, drawn_fields
 from ..simulation.templates import Template
 from ..simulation.zones import Zones
 from .footprint import Footprint
+from .simulated_filter import SimulatedFilter
 from .simulation_schema import Simulation
 
 MAX_LMAX = 10_000
@@ -223,6 +224,12 @@ class Simulator:
         return [own.get(detector.name, self._footprint) for detector in self.detectors]
 
     @cached_property
+    def filter(self) -> SimulatedFilter | None:
+        footprints = {d.name: f for d, f in zip(self.detectors, self.footprints, strict=True)}
+        with blame("simulation"):
+            return SimulatedFilter(self.block.filter, footprints) if self.block.filter else None
+
+    @cached_property
     def _zones(self) -> Zones | None:
         own = self._footprint
         return None if own.variance is None else Zones.of(own.weights, own.variance)
@@ -237,6 +244,7 @@ class Simulator:
     def paths(self) -> list[Path]:
         files = [Path(c.label(0)) for c in self._templates]
         files += [path for one in dict.fromkeys(self.footprints) for path in one.paths()]
+        files += self.filter.paths() if self.filter else []
         return files + [locate(d.bandpass) for d in self.detectors if d.bandpass]
 
     @property
@@ -327,7 +335,9 @@ class Simulator:
         parts = Distortion.of(own.detectors, self.lmax)(parts)
         options: dict = {"splits": self.block.splits, "rng": rng, "fields": self.fields}
         views = [View(footprint.grid, footprint.variance) for footprint in self.footprints]
-        return draw_maps(parts, self.detectors, views, frame=self._footprint.frame, **options)
+        drawn = draw_maps(parts, self.detectors, views, frame=self._footprint.frame, **options)
+        names = (detector.name for detector in self.detectors)
+        return map(self.filter.apply, names, drawn) if self.filter else drawn
 
     def survey(self, known: Truth, rng: np.random.Generator) -> Survey:
         """One sky's maps, ready to be measured."""
@@ -356,8 +366,10 @@ class Simulator:
         return replace(spectra, delensed=window @ self._delensed[: window.shape[1]])
 
     def _observed(self, known: Truth, rng: np.random.Generator, reporter: Reporter) -> Spectra:
-        if self.block.has_maps:
-            return map_spectra(self.survey(known, rng), self.bins, reporter=reporter)
+        if self.filter or self.block.has_maps:
+            survey = self.survey(known, rng)
+            survey = self.filter.corrected(survey, self.bins) if self.filter else survey
+            return map_spectra(survey, self.bins, reporter=reporter)
         own, sources = self.realised(rng), self._sources
         distortion = Distortion.of(own.detectors, self.lmax)
         sky = mean_dl([self._cmb(known)], sources) + own._random_dl
@@ -412,6 +424,9 @@ class Simulator:
             channels.append(channel | {"maps": files})
         reporter.progress("Simulating", 1, 1)
         known.save(folder)
+        if self.filter:
+            survey = self.survey(known, np.random.default_rng(self.block.seed))
+            self.filter.write(survey, self.bins, folder, channels)
         data: dict[str, Any] = {"channels": channels, "fields": list(self.fields)}
         if len(set(self.footprints)) == 1:
             (data["mask"],) = {channel.pop("mask") for channel in channels}
