@@ -212,6 +212,12 @@ def test_the_data_widen_the_priors_only_if_the_channels_disagree():
     assert misfit(wrong) - misfit(clean) < 6
 
 
+def test_the_likelihood_gets_the_full_covariance_if_the_beams_are_poorly_known():
+    spectra = observe("T", sky="planck", seed=1, detectors=PLANCK_HFI[:3])
+    assert fit(spectra, beams=0.001).bandpowers.default_covariance == "diagonal"
+    assert fit(spectra, beams=0.004).bandpowers.default_covariance == "full"
+
+
 def test_a_beam_that_is_far_off_fails_the_verdict():
     with pytest.warns(smica.BadFitWarning, match="beam_143"):
         result = fit(observe("T", {"143": {"beam_error": 0.15}}, sky="planck", seed=1))

@@ -4,17 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._util.linalg import diagonal, matrix_root
+from .._util.linalg import diagonal, fisher_root, matrix_root
 from ..covariance.given import Given
 from ..data.bandpowers import FIELDS, BandPowers, default_terms
 from ..data.verdict import Verdict
 from ..model.parameters import Point
 from ..solver.criteria import Gaussian
 from ..solver.linear_system import fit_powers, within_bins
-from .nuisance_priors import implied_priors
+from .nuisance_priors import beyond_terms, implied_priors
 from .optimum import Optimum
 
 _MOST_DIVERGENCE = 0.5  # that of the nuisance terms, from the errors that they stand for
+# The responses' errors have the CMB's shape, so what the terms leave of them falls on the
+# cosmology. This chi² keeps its errors right to 5%.
+_MOST_LEFT = 0.1
 
 
 def cmb_bandpowers(fit: Optimum, verdict: Verdict) -> BandPowers:
@@ -50,11 +53,27 @@ def cmb_bandpowers(fit: Optimum, verdict: Verdict) -> BandPowers:
         bandpowers = replace(bandpowers, offset=offset)
     root = fit.by_band(fit.covariance.coupling) @ matrix_root(fit.covariance.values)
     priors, divergence = implied_priors(bandpowers, root)
-    if bandpowers.default_covariance == "diagonal" and divergence < _MOST_DIVERGENCE:
+    if (
+        bandpowers.default_covariance == "diagonal"
+        and divergence < _MOST_DIVERGENCE
+        and beyond_terms(bandpowers, _instrument_modes(fit)) < _MOST_LEFT
+    ):
         return replace(bandpowers, nuisance_priors=priors)
     return replace(
         bandpowers, default_covariance="full", default_nuisance=[], nuisance_priors=priors
     )
+
+
+def _instrument_modes(fit: Optimum) -> np.ndarray:
+    """``[band, mode]``: a root of the covariance that the bands would lose if the responses, but
+    for the gains, were known.
+    """
+    own = np.zeros(fit.free.size, dtype=bool)
+    own[fit.problem.responses.start : fit.problem.gains.start] = True
+    columns = fit.covariance.values[:, own[fit.free]]
+    if not columns.size:
+        return np.zeros((fit.bands.size, 0))
+    return fit.by_band(fit.covariance.coupling) @ columns @ fisher_root(columns[own[fit.free]])
 
 
 def band_variances(fit: Optimum, local: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:

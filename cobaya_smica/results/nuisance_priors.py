@@ -14,17 +14,29 @@ from ..sky.shapes import residual_dl
 _STEPS = 50
 
 
-def implied_priors(bands: BandPowers, root: np.ndarray) -> tuple[dict[str, float], float]:
-    """Each default term's width, and the divergence that is left, for S = `root` @ `root`ᵀ."""
-    names, whiten = default_terms(bands.fields), bands.whitener("diagonal")
-    if not names:
-        return {}, np.inf
+def _shapes(bands: BandPowers, names: list[str]) -> np.ndarray:
+    """``[band, term]``"""
     shapes = []
     for name in names:
         term, _, spectrum = name.partition("_")
         dl = residual_dl(term, spectrum := spectrum or "TT", np.arange(bands.reach))
         shapes.append((bands.window @ dl) * (bands.field == spectrum))
-    terms, root = whiten(np.transpose(shapes)), whiten(root)
+    return np.transpose(shapes)
+
+
+def beyond_terms(bands: BandPowers, modes: np.ndarray) -> float:
+    """The chi² of what no default term can take up of ``modes[band, mode]``."""
+    whiten = bands.whitener("diagonal")
+    frame = np.linalg.qr(whiten(_shapes(bands, default_terms(bands.fields))))[0]
+    return float(np.sum((own := whiten(modes)) ** 2) - np.sum((frame.T @ own) ** 2))
+
+
+def implied_priors(bands: BandPowers, root: np.ndarray) -> tuple[dict[str, float], float]:
+    """Each default term's width, and the divergence that is left, for S = `root` @ `root`ᵀ."""
+    names, whiten = default_terms(bands.fields), bands.whitener("diagonal")
+    if not names:
+        return {}, np.inf
+    terms, root = whiten(_shapes(bands, names)), whiten(root)
     terms = terms / (size := np.linalg.norm(terms, axis=0))
     gram, shared, unit = terms.T @ terms, terms.T @ root, np.eye(len(names))
     scatter = gram + shared @ shared.T

@@ -2,7 +2,6 @@
 
 likelihood:
   cobaya_smica.SmicaLikelihood:
-    nuisance: [ps, cib, dust]
 
 theory:
   cobaya_smica.Emulator:
