@@ -1,7 +1,7 @@
 # The tensor-to-scalar ratio from the Simons Observatory's small telescopes, with wrong angles.
 #   cobaya-smica campaign validate_angles.yaml
 
-seeds: 100
+seeds: 200
 fields: [E, B]
 simulation: {instrument: so_sat, sky: polarised, fsky: 0.1, cosmology: {r: 0}}
 bins: {lmin: 30, lmax: 300, width: 15}

@@ -1,7 +1,7 @@
 # The parametric model's r, with bands that are shifted anew for each sky, and a birefringence.
 #   cobaya-smica campaign validate_bands.yaml
 
-seeds: 100
+seeds: 200
 fields: [E, B]
 simulation: {instrument: so_sat, sky: polarised, fsky: 0.1, cosmology: {r: 0}}
 bins: {lmin: 30, lmax: 300, width: 15}

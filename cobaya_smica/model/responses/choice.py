@@ -26,7 +26,7 @@ KINDS: dict[str, Any] = {
 """By the key of `Model` that gives the width of its priors."""
 
 AUTO = "auto"
-NARROWEST: dict[str, Any] = {"beams": 0.001, "leakage": (2e-4, 2e-4)}
+NARROWEST: dict[str, Any] = {"beams": 0.001, "leakage": (5e-5, 2e-4)}
 """The widths that the data may raise, up to `WIDEST`. They suit a well known instrument."""
 WIDEST = 0.01
 _DEFAULTS = {"beams": AUTO, "leakage": AUTO, "angles": 1.0}
