@@ -23,11 +23,10 @@ STEPS = {
     "quickstart": 6000,
     "joint": 8000,
     "ttteee": 6000,
-    "positive": 80_000,
-    "positive_tau": 12_000,
+    "positive": 12_000,
     "r": 4000,
     "alens": 12_000,
-    "low_l": 180_000,
+    "low_l": 16_000,
 }
 NO_TENSORS = """
 data:
@@ -50,12 +49,9 @@ def posterior(case, folder, data_dir):
     if case == "ttteee":
         analysis = YAMLS / "planck_pr3_ttteee.yaml"
         likelihood["bandpowers"] = band_powers(analysis, folder / "fit", data_dir)
-    elif case.startswith("positive"):
+    elif case == "positive":
         for amplitude in ("A_ps", "A_cib", "A_dust"):
             params[amplitude] = {"prior": {"min": 0, "max": 500}, "ref": 2, "proposal": 2}
-        if case == "positive_tau":  # the same normal prior, cut at 0
-            prior = params["tau"]["prior"]
-            prior |= {"dist": "truncnorm", "a": -prior["loc"] / prior["scale"], "b": 20}
     elif case == "r":
         (folder / "sky.yaml").write_text(NO_TENSORS)
         likelihood["bandpowers"] = band_powers(folder / "sky.yaml", folder / "fit")

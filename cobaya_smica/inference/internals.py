@@ -101,9 +101,11 @@ def type_totals(model: Any) -> dict[str, list[int]]:
 
 def derived_rows(
     model: Any, inputs: list[dict], outputs: dict[str, np.ndarray], chosen: np.ndarray
-) -> list[list[float]]:
+) -> list[list[float]] | np.ndarray:
     """The derived parameters of some points of a batch, from their inputs and its outputs."""
     parameters, rows = model.parameterization, []
+    if not (parameters._wrapped_derived_funcs or parameters._derived_inputs):
+        return np.column_stack([outputs[name] for name in parameters.derived_params()])[chosen]
     columns = np.column_stack([np.zeros(len(inputs)), *outputs.values()])[:, 1:].tolist()
     for i in chosen.tolist():
         parameters._input.update(inputs[i])

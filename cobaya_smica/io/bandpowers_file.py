@@ -11,9 +11,6 @@ from .._util.files import PathLike, plain
 from ..data.bandpowers import FIELDS, BandPowers
 from ..data.verdict import Verdict
 from . import sacc_format as fmt
-from .release_bandpowers import release_bandpowers
-from .sacc_release import SaccFile
-from .sacc_tracers import Tracers
 from .sacc_windows import point_windows
 
 _DEFAULTS = (
@@ -68,17 +65,12 @@ def read_bandpowers(path: PathLike, **options: Any) -> BandPowers:
         is at the level of the CMB.
     """
     with blame(path):
-        if (suffix := Path(path).suffix.lower()) in (".yaml", ".yml"):
-            from .candl import CandlSet
+        text = Path(path).suffix.lower() in (".yaml", ".yml", ".dataset")
+        file = None if text else fmt.open_file(path, "bandpowers")
+        if file is None or "smica_format" not in file.metadata:
+            from .published_bandpowers import read_published
 
-            return release_bandpowers(CandlSet(path, **options).release())
-        if suffix == ".dataset":
-            from .cmblikes import CmblikesSet
-
-            return release_bandpowers(CmblikesSet(path, **options).release())
-        file = fmt.open_file(path, "bandpowers")
-        if "smica_format" not in file.metadata:
-            return _foreign(SaccFile(file), **options)
+            return read_published(path, file, **options)
         if options:
             raise InputError(f"it states its own conventions. Remove `{min(options)}`.")
         if file.covariance is None:
@@ -109,14 +101,3 @@ def read_bandpowers(path: PathLike, **options: Any) -> BandPowers:
         )
         bandpowers.check_units()
         return bandpowers
-
-
-def _foreign(file: SaccFile, quantity: str | None = None, unit: str = "uK2") -> BandPowers:
-    tracers, given = Tracers(file.main.tracers, file.tracer_names), file.main.covariance is not None
-    quantity = quantity or file.quantity_by_level(unit)
-    release = file.release(quantity, tracers, unit=unit, covariance=given)
-    note = (
-        "a SACC file holds no l cuts and no calibration prior. Take them from the team's "
-        "likelihood, for `lmin`, `lmax`, `y_cal` and `y_pol`."
-    )
-    return release_bandpowers(release.noting(note))
