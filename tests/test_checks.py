@@ -161,6 +161,18 @@ def test_it_names_and_measures_an_error_of_the_instrument(errors, test, words, s
         assert abs(value - size) < 3 * sigma + 0.03 * abs(size)
 
 
+def test_a_model_that_strains_its_priors_is_no_evidence_against_the_main_one():
+    findings = check(simulate(planck_sky(4), 0, smica.Bins.linear(100, 200, 100)))
+    assert "fits worse" in findings.tests["parametric model"].remark
+    assert not findings.alarm
+    assert dict(findings.skipped)["low against high l"] == "the data have one bin"
+
+
+def test_a_foreground_that_the_model_lacks_raises_an_alarm():
+    findings = check(simulate(planck_sky(3), 0, BINS), replace(ALONE, calibration=0.02))
+    assert "default model" in [test.name for test in findings.failed]
+
+
 def test_a_clean_sky_passes_and_every_missing_test_has_a_reason():
     findings = check(simulate(planck_sky(3), 3, BINS), cobaya=QUICKSTART)
     assert not findings.alarm

@@ -151,10 +151,11 @@ class LinearFit:
         vectors = self._beside(local, vectors.copy())
         return vectors - shared @ (shared.T @ vectors)
 
-    def misfit(self) -> tuple[float, float]:
-        """The chi² of the spectra at the best fit, and its expected value."""
+    def misfit(self, *, priors: bool) -> tuple[float, float]:
+        """The chi² at the best fit, with or without the `priors`; and the mean of that without."""
         local, shared, _ = self.whole
-        chi2 = np.sum(self.of_spectra(self.leftover(self.y[:, None])) ** 2)
+        residual = self.leftover(self.y[:, None])
+        chi2 = np.sum((residual if priors else self.of_spectra(residual)) ** 2)
         leverage = np.sum(local[:, : self._entries] ** 2) + np.sum(self.of_spectra(shared) ** 2)
         return float(chi2), float(self.space.fitted.sum() - leverage)
 

@@ -58,7 +58,7 @@ def quiet_fit(spectra: Spectra, model: Model) -> Fit:
 def fit_rungs(main: LinearFit, own: str | None) -> Iterator[tuple[str, LinearFit] | Skipped]:
     """The fit of each rung other than the main model's `own`."""
     problem = main.fit.problem
-    model, responses = problem.model, problem.values.names[problem.gains]
+    model, responses = problem.model, problem.values.names[problem.responses]
     pairs = [pair for c in model.components for pair in getattr(c, "correlated", ())]
     model = replace(model, correlated_noise=pairs)
     for rung in (rung for rung in RUNGS if rung != own):
@@ -82,7 +82,9 @@ def rung_test(main: LinearFit, rung: str, other: LinearFit) -> Outcome:
     first, second = main.prior_weights, other.prior_weights
     priors = np.vstack([first.get(name, 0) - second.get(name, 0) for name in first | second])
     scatter = noise + priors.T @ priors
-    (chi2, dof), (own_chi2, own_dof), remark = other.misfit(), main.misfit(), ""
+    # A model can fit the spectra by straining its priors, and then fails its verdict.
+    strained, remark = not other.fit.verdict.passed, ""
+    (chi2, dof), (own_chi2, own_dof) = (each.misfit(priors=strained) for each in (other, main))
     excess = (chi2 - dof) - (own_chi2 - own_dof)
     if excess > _WORSE * np.sqrt(2 * max(abs(dof - own_dof), _UNSHARED)):
         scatter, remark = scatter + excess * noise, f"fits worse, by {excess:.0f} in chi²"

@@ -7,7 +7,7 @@ import numpy as np
 from .linear import LinearFit
 from .outcome import Outcome, Skipped, shift_chi2
 
-_USELESS = 100.0  # a part whose errors are all this many times the whole's measures nothing
+_USELESS = 0.01  # the share of a variance, below which a part has left all to the priors
 
 
 def subset_tests(main: LinearFit) -> Iterator[Outcome | Skipped]:
@@ -36,14 +36,17 @@ def subset_tests(main: LinearFit) -> Iterator[Outcome | Skipped]:
         yield _part(main, f"{name} alone", f"the {name} spectra", space.spectrum != name)
 
 
-def _low_bins(main: LinearFit) -> int:
-    """How many of the first bins hold half of what the spectra tell of the parameters.
+def _leverage(main: LinearFit, weights: np.ndarray) -> np.ndarray:
+    """``[bin]``: each one's share of an estimate's variance, summed over independent combinations
+    of the parameters. The rest of the variance comes from priors."""
+    axes, sizes, _ = np.linalg.svd(weights / np.linalg.norm(weights, axis=0), full_matrices=False)
+    shares = main.of_spectra(np.ascontiguousarray(axes[:, sizes > 1e-5])) ** 2
+    return main.space.whitening.by_bin(shares.sum(axis=2))
 
-    That is each bin's leverage: its share of the variance, summed over independent combinations.
-    """
-    axes, sizes, _ = np.linalg.svd(main.whole.weights / main.sigma, full_matrices=False)
-    shares = np.sum(main.of_spectra(np.ascontiguousarray(axes[:, sizes > 1e-5])) ** 2, axis=2)
-    total = np.cumsum(main.space.whitening.by_bin(shares))
+
+def _low_bins(main: LinearFit) -> int:
+    """How many of the first bins hold half of what the spectra tell of the parameters."""
+    total = np.cumsum(_leverage(main, main.whole.weights))
     return int(np.abs(total[:-1] - total[-1] / 2).argmin()) + 1
 
 
@@ -52,9 +55,7 @@ def _part(
 ) -> Outcome | Skipped:
     """The test of the spectra that ``dropped[bin, pair]`` leaves."""
     weights = main.solve(dropped & main.space.fitted).weights
-    from_data = np.sum(main.of_spectra(weights) ** 2, axis=(0, 1)) / np.sum(weights**2, axis=0)
-    errors = np.linalg.norm(weights, axis=0) / main.sigma
-    if np.all((errors > _USELESS) | (from_data < 0.01)):
+    if _leverage(main, weights).sum() < _USELESS:
         return Skipped(name, "those spectra measure none of the parameters")
     change = weights - main.whole.weights
     shift, scatter = main.y @ change, change.T @ change
