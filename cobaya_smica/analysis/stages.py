@@ -181,6 +181,7 @@ class Analysis:
             "simulated_mask[0-9]*.fits",
             "simulated_hits.fits",
             "simulated_hits[0-9]*.fits",
+            "transfer.npz",
             *_TRUTH_FILES,
         ]
         with exclusive(self.output), self._outputs(names, simulator.paths()), blame(self.path):

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from .linear import LinearFit
-from .outcome import Null, Outcome, Skipped, broad_bands
+from .outcome import Null, Outcome, Skipped, band_errors, broad_bands
 
 _LEAST = 0.01  # a combination that keeps less of its variance has been fitted away
 
@@ -63,19 +63,20 @@ def _null(
 
     `key` has the panel and the label under which they are drawn.
     """
-    space, readers, ells = main.space, [], []
+    space, spectra, readers, ells, scales = main.space, main.fit.spectra, [], [], []
     for weights in sums:
         reader, usable = space.reader(weights)
         variance = np.where(usable, np.sum(reader**2, axis=1).ravel(), np.inf)
         bands = broad_bands(usable, space.data.modes)
         mixing = bands / variance[:, None]
         readers.append(reader @ mixing.reshape(len(reader), reader.shape[2], bands.shape[1]))
-        ells.append(space.data.spectra.bins.ell @ bands / bands.sum(axis=0))
+        ells.append(spectra.bins.ell @ bands / bands.sum(axis=0))
+        scales.append(band_errors(bands, spectra.masks))
     reader = np.concatenate(readers, axis=2)
     if not reader.size:
         return Skipped(name, "no bin has all of its spectra")
     left = main.leftover(main.embedded(reader / np.linalg.norm(reader, axis=(0, 1))))
-    values, covariance = main.y @ left, left.T @ left
+    values, covariance = main.y @ left / np.concatenate(scales), left.T @ left
     variances, axes = np.linalg.eigh(covariance)
     if not (tested := variances > _LEAST).any():
         return Skipped(name, "the model has the freedom to fit it exactly")

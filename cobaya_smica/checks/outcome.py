@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from .._util.linalg import fisher_root
+from ..data.mask_effects import MaskEffects
 from ..data.verdict import probability
 
 Kind = Literal["model", "subset", "instrument", "null"]
@@ -102,6 +103,17 @@ def broad_bands(usable: np.ndarray, modes: np.ndarray) -> np.ndarray:
     by_modes = (np.cumsum(modes * usable) - modes) // _MODES
     band = np.where(usable, np.minimum(by_count, by_modes), -1)
     return band[:, None] == np.unique(band[usable])
+
+
+def band_errors(bands: np.ndarray, masks: MaskEffects | None) -> np.ndarray:
+    """``[band]``: the errors of sums over ``bands[bin, band]``, over what their modes give.
+
+    Undoing a mask raises each bin's variance, and only a sum of many bins loses that again.
+    """
+    if masks is None:
+        return np.ones(bands.shape[1])
+    variance = np.sum(bands * (masks.correlation @ bands), axis=0) / bands.sum(axis=0)
+    return np.sqrt(np.maximum(variance, 1.0))
 
 
 def chance_text(pte: float, latex: bool = False) -> str:

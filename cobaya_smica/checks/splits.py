@@ -7,7 +7,7 @@ import numpy as np
 from ..covariance.noise import SplitNoise
 from ..data.matrices import Matrices
 from ..data.spectra import Spectra
-from .outcome import Null, Outcome, Skipped, broad_bands
+from .outcome import Null, Outcome, Skipped, band_errors, broad_bands
 
 _ENOUGH_BINS = 20  # to measure the scatter from one bin to the next
 
@@ -42,8 +42,10 @@ def split_nulls(spectra: Spectra) -> Iterator[Outcome | Skipped]:
 
 
 def _independent(spectra: Spectra) -> np.ndarray:
-    """``[row, row]``: whether the noise of one row's mean map is free of another's difference."""
-    others = ~np.eye(spectra.rows, dtype=bool)
+    """``[row, row]``: whether two are of one survey, and the noise of one's mean map is
+    independent of the other's difference."""
+    survey = np.tile([channel.survey or "" for channel in spectra.channels], len(spectra.fields))
+    others = (survey == survey[:, None]) & ~np.eye(spectra.rows, dtype=bool)
     if spectra.split_counts.min() < 2:
         return others
     noise = SplitNoise(Matrices(spectra, "split"))
@@ -90,6 +92,12 @@ def _correlation(spectra: Spectra, first: np.ndarray, second: np.ndarray) -> np.
         leaks = [power(masks.leak, weights, weights) for weights in (first, second)]
         powers = powers * masks.share[:, [a * spectra.splits, b * spectra.splits]].T + leaks
         modes = modes / masks.unevenness[[a, b]].prod()
+    if filters := spectra.filters:
+        # The sky that leaks in is the same in every split, so a difference has none.
+        leaks = np.array(
+            [w.sum() ** 2 * filters.leak[:, i, i] for w, i in ((first, a), (second, b))]
+        )
+        powers, modes = powers + leaks, modes * filters.kept[:, [a, b]].min(axis=1)
     usable = spectra.present[:, a, b] & (powers > 0).all(axis=0)
     variance = np.where(usable, powers.prod(axis=0), np.nan) / modes
     return np.array([power(spectra.dl, first, second) / np.sqrt(variance), powers[1]])
@@ -104,9 +112,10 @@ def _in_broad_bands(
     neighbouring bins is too large by 2σ, it is taken for the error.
     """
     usable = np.isfinite(pulls)
-    bands, scale = broad_bands(usable, spectra.modes * fsky), 1.0
+    bands = broad_bands(usable, spectra.modes * fsky)
+    scale = band_errors(bands, spectra.masks)
     if (count := usable.sum()) >= _ENOUGH_BINS and not spectra.masks:
         variance = np.mean(np.diff(pulls[usable]) ** 2) / 2  # which has a variance of 3 / count
-        scale = np.sqrt(variance) if variance > 1 + 2 * np.sqrt(3 / count) else 1.0
+        scale *= np.sqrt(variance) if variance > 1 + 2 * np.sqrt(3 / count) else 1.0
     counts = bands.sum(axis=0)
     return spectra.bins.ell @ bands / counts, np.nan_to_num(pulls) @ bands / counts**0.5 / scale
