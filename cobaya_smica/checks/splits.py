@@ -94,9 +94,7 @@ def _correlation(spectra: Spectra, first: np.ndarray, second: np.ndarray) -> np.
         modes = modes / masks.unevenness[[a, b]].prod()
     if filters := spectra.filters:
         # The sky that leaks in is the same in every split, so a difference has none.
-        leaks = np.array(
-            [w.sum() ** 2 * filters.leak[:, i, i] for w, i in ((first, a), (second, b))]
-        )
+        leaks = [first.sum() * filters.leak[:, a, a], second.sum() * filters.leak[:, b, b]]
         powers, modes = powers + leaks, modes * filters.kept[:, [a, b]].min(axis=1)
     usable = spectra.present[:, a, b] & (powers > 0).all(axis=0)
     variance = np.where(usable, powers.prod(axis=0), np.nan) / modes
