@@ -1,6 +1,6 @@
 """The `filter` of a simulation: on its maps, and as a transfer function."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +10,14 @@ import numpy as np
 from .._util.errors import InputError, suggest
 from .._util.progress import Reporter
 from ..data.bins import Bins
-from ..data.transfer import Transfer, TransferMatrix
+from ..data.transfer import Transfer, TransferMatrix, with_lower_bins
 from ..maps.grid_array import OnGrid
 from ..maps.hits import hits_density
 from ..maps.survey import Survey
 from ..maps.transfer_estimate import estimate_transfer
 from ..maps.transfer_spectra import SimulatedSky
 from ..simulation.ring_filter import RingFilter
-from ..simulation.transfer_skies import BANDS, SKIES, InputSky, input_skies
+from ..simulation.transfer_skies import BANDS, SKIES, InputSky, band_edges, input_skies
 from .filter_schema import SimulatedFilterBlock
 from .footprint import Footprint
 from .transfer_source import read_transfer, transfer_path
@@ -64,14 +64,19 @@ class SimulatedFilter:
         """One detector's maps, filtered."""
         return list(map(self._filters[name], splits)) if name in self._filters else splits
 
-    def pair(self, sky: InputSky) -> SimulatedSky:
+    def _pair(self, sky: InputSky) -> SimulatedSky:
         """A sky before and after each detector's filter."""
         made = {own: OnGrid(own(sky.maps), self._grid) for own in set(self._filters.values())}
         filtered = {name: made[own] for name, own in self._filters.items()}
         return SimulatedSky(OnGrid(sky.maps, self._grid), filtered, sky.pure_b, sky.band)
 
-    def skies(self, survey: Survey, bins: Bins, count: int, bands: int) -> Iterator[SimulatedSky]:
-        return map(self.pair, input_skies(survey, self.names, bins, count, bands))
+    def estimate(
+        self, survey: Survey, bins: Bins, count: int, bands: int, reporter: Reporter
+    ) -> TransferMatrix:
+        """From `count` skies in each of so many `bands`."""
+        skies = map(self._pair, input_skies(survey, self.names, bins, count, bands))
+        wider = with_lower_bins(bins, band_edges(bins, bands))
+        return estimate_transfer(survey, wider, skies, reporter=reporter)
 
     def transfer(self, survey: Survey, bins: Bins) -> Transfer | None:
         """That which the block names or, by default, one that is estimated at the first call."""
@@ -79,8 +84,7 @@ class SimulatedFilter:
         if self._transfer is None and block.transfer:
             self._transfer = read_transfer(block.transfer, self._folder, bins)
         elif self._transfer is None and "transfer" not in block.model_fields_set:
-            skies = self.skies(survey, bins, SKIES, BANDS)
-            self._transfer = estimate_transfer(survey, bins, skies, reporter=Reporter())
+            self._transfer = self.estimate(survey, bins, SKIES, BANDS, Reporter())
         return self._transfer
 
     def corrected(self, survey: Survey, bins: Bins) -> Survey:

@@ -94,6 +94,11 @@ class SkyFiles:
     def __len__(self) -> int:
         return len(self._skies)
 
+    @property
+    def edges(self) -> list[int]:
+        """Where the bands start."""
+        return sorted({int(keys["lmin"]) for keys, _ in self._skies if "lmin" in keys})
+
     def paths(self) -> list[Path]:
         """Every file that is read. It refuses any that is missing."""
         used = [keys for sky in self._skies for keys in sky if keys]

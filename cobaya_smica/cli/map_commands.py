@@ -1,4 +1,4 @@
-"""The commands that work on single maps."""
+"""The commands that work on maps alone, with no fit."""
 
 import glob
 from pathlib import Path
@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from .app import DataDir, Force, app, check_free
+from .._util.errors import InputError
+from .app import AnalysisPath, DataDir, Force, app, check_free
 from .terminal import Terminal
 
 
@@ -86,3 +87,57 @@ def correlate(
     with Outputs(output.parent, names, inputs, terminal, unrecorded=ours):
         write_correlations(curves, output)
     terminal.say(f"The results are in {output}.csv and {output}.png")
+
+
+@app.command()
+def transfer(
+    analysis: AnalysisPath,
+    unfiltered: Annotated[
+        Path | None,
+        typer.Option(help="The simulated skies: a path with {seed}, and {field}, {lmin}, {lmax}."),
+    ] = None,
+    filtered: Annotated[
+        Path | None, typer.Option(help="The same skies, filtered. It may have {channel} too.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="By default, the file that the analysis names."),
+    ] = None,
+    draw: Annotated[
+        Path | None, typer.Option(help="Only write skies for you to filter, in this folder.")
+    ] = None,
+    skies: Annotated[
+        int | None, typer.Option(min=5, max=10_000, help="To draw for each band: 50 by default.")
+    ] = None,
+    bands: Annotated[
+        int | None,
+        typer.Option(min=1, max=1000, help="Of multipoles, to draw apart: 5 by default."),
+    ] = None,
+    data_dir: DataDir = None,
+    force: Force = False,
+) -> None:
+    """Estimate the filters' transfer function from simulated skies."""
+    from ..analysis.stages import Analysis
+    from ..analysis.transfer_outputs import TransferJob
+    from ..simulation.transfer_skies import BANDS, SKIES
+
+    if (unfiltered is None) != (filtered is None):
+        raise InputError("give both --unfiltered and --filtered.")
+    if (unfiltered and (draw or skies or bands)) or (draw and output):
+        raise InputError(
+            "--draw, --skies and --bands make skies, and --unfiltered, --filtered and -o use them. "
+            "Run one step at a time."
+        )
+    with Terminal() as terminal:
+        job = TransferJob(analysis, Analysis(analysis, Path(), data_dir=data_dir).source, terminal)
+        if draw:
+            job.draw(draw, skies or SKIES, bands or BANDS)
+            return
+        if (output := output or job.default_output).suffix != ".npz":
+            raise InputError(f"{output}: a transfer function is a NumPy archive. End -o in .npz.")
+        check_free(output, force)
+        check_free(output.with_suffix(".csv"), force)
+        if unfiltered and filtered:
+            job.from_files(unfiltered, filtered, output)
+        else:
+            job.from_filter(skies or SKIES, bands or BANDS, output)

@@ -1,5 +1,6 @@
 """The covariance of the spectra of filtered maps: see `FilterEffects`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,16 +33,61 @@ class Filtered(Wishart):
     def effective(self, total: np.ndarray) -> np.ndarray:
         return super().effective(total) + self._leak
 
+    def _clumped(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """``[bin, row, row]``: the leak, the noise and S₂, each times √(its clumping − 1)."""
+        data = self.data
+        scales = (self._filters.clumping[:, :, data.channel] - 1) ** 0.25
+        of_leak, of_noise = scales[..., :, None] * scales[..., None, :]
+        noise = self.subtracted if data.spectra.splits > 1 and of_noise.any() else 0.0
+        return of_leak * self._leak, of_noise * noise, of_noise * self.second
+
     def _added(self, total: np.ndarray, exponent: float) -> np.ndarray:
         """``[bin, entry, entry]``: the covariance beyond that of the counted modes."""
         data, filters, spread = self.data, self._filters, self._spread(exponent) * self.data.known
         a, b, _ = entries(total.shape[1])
         loss = filters.loss[:, data.channel[a], data.channel[b]]
         counted = filters.counted[:, None, None]
-        scale = (filters.clumping[:, data.channel] - 1) ** 0.25
-        clumped = wick(spread * self._leak * scale[:, :, None] * scale[:, None, :]) / counted
+        leak, noise, second = self._clumped()
+        # Both lie along the scans, so they are taken to share their modes.
+        clumped = wick(spread * (leak + noise)) + wick(spread * second)
         plain = wick(spread * total) + wick(spread * self.second)
         return plain * ((1 + loss @ loss.mT) / counted - 1) + clumped
+
+    def across_bands(self, total: np.ndarray, variances: Mapping[str, np.ndarray]) -> np.ndarray:
+        """What the clumping adds to the covariance of band powers with these ``variances[bin]``.
+
+        They are by spectrum, one after another. Only the elements between bins change.
+        """
+        from scipy.linalg import block_diag
+
+        return block_diag(
+            *(
+                np.sqrt(np.outer(own, own)) * (name[0] == name[1]) * self._between(total, name[0])
+                for name, own in variances.items()
+            )
+        )
+
+    def _between(self, total: np.ndarray, field: str) -> np.ndarray:
+        """``[bin, bin]``: what the clumping adds to the correlation of the CMB's band powers.
+
+        Its share of their variance is taken as that in the quietest sum of the channels.
+        """
+        data, correlation = self.data, self._filters.correlation
+        if not correlation.size:
+            return np.zeros(2 * (len(total),))
+        own = data.active & np.isin(data.channel, data.rows_in(field))
+        weights = np.linalg.solve(data.pad(total), own[:, :, None].astype(float))
+        leak, noise, second, whole, subtracted = (
+            (weights.mT @ matrices @ weights)[:, 0, 0]
+            for matrices in (*self._clumped(), total, self.second)
+        )
+        parts = np.array([leak * (leak + noise), noise * (leak + noise) + second**2])
+        roots = np.sqrt(parts / np.maximum(parts.sum(axis=0) + whole**2 + subtracted**2, 1e-300))
+        masks = data.spectra.masks
+        usual = masks.correlation if masks else np.eye(len(total))
+        scale, rest = np.sqrt(np.diag(usual)), np.sqrt(1 - np.sum(roots**2, axis=0))
+        clumped = np.einsum("kq,kqr,kr->qr", roots * scale, correlation, roots * scale)
+        return clumped + usual * (np.outer(rest, rest) - 1)
 
     def weights(self, total: np.ndarray, exponent: float) -> Weights:
         weights = super().weights(total, exponent)

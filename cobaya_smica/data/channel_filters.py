@@ -49,6 +49,7 @@ class ChannelFilters:
         fields: Sequence[str],
     ) -> None:
         self.functions = [t if isinstance(t, TransferFunction) else None for t in transfers]
+        self.filtered = np.array([transfer is not None for transfer in transfers])
         self.matrix: TransferMatrix | None = None
         self.bins, self.places = bins, np.arange(len(bins))
         self.index = np.zeros(len(names), dtype=int)

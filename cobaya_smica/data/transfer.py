@@ -1,8 +1,8 @@
 """Transfer functions: what a filter does to the mean spectra of a map."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from itertools import combinations_with_replacement
+from dataclasses import KW_ONLY, astuple, dataclass, field
+from itertools import combinations_with_replacement, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -104,6 +104,8 @@ class TransferMatrix:
         corrected spectra is 1 + V times that of unfiltered ones.
     clumping
         ``[filter, bin]``: the modes of B, over those into which E leaks.
+    correlation
+        ``[bin, bin]``: that of the scatter of this leak, if it is known.
     channels
         Each channel's filter. Any channel can use a matrix that has just one.
     shape
@@ -121,6 +123,7 @@ class TransferMatrix:
     fields: Sequence[str]
     scatter: np.ndarray
     clumping: np.ndarray
+    correlation: np.ndarray | None = None
     channels: Mapping[str, int] = field(default_factory=dict)
     shape: np.ndarray | None = None
     fsky: np.ndarray | None = None
@@ -228,3 +231,32 @@ def leaking_fields(fields: Sequence[str], transfers: Sequence[Transfer | None]) 
         if t is not None
     )
     return tuple(x for x in "TEB" if x in fields or (x == "E" and leaks and "B" in fields))
+
+
+def with_lower_bins(bins: Bins, edges: Sequence[int]) -> Bins:
+    """The `bins`, after others of about their width that fill the bands below them.
+
+    The bands have these `edges`. The largest scales are bright, and a filter spreads them to the
+    bins, so they are measured too.
+    """
+    first, width = int(bins.lmin[0]), int(bins.lmax[0] - bins.lmin[0])
+    lower = sorted({max(edge, 2) for edge in edges if edge < first} | {first})
+    if len(lower) < 3 and first not in edges:  # one band reaches from below into the bins
+        return bins
+    parts = [np.linspace(a, b, max((b - a) // width, 1) + 1)[:-1] for a, b in pairwise(lower)]
+    starts = np.concatenate([*parts, [first]]).astype(int)
+    return Bins(np.r_[starts[:-1], bins.lmin], np.r_[starts[1:], bins.lmax])
+
+
+def measured_bins(bins: Bins, transfers: Sequence[Transfer | None]) -> Bins:
+    """The `bins`, after any lower ones that a matrix has."""
+    for transfer in transfers:
+        if isinstance(transfer, TransferMatrix):
+            lower = transfer.bins.lmax <= bins.lmin[0]
+            return Bins(
+                *(
+                    np.r_[a[lower], b]
+                    for a, b in zip(astuple(transfer.bins), astuple(bins), strict=True)
+                )
+            )
+    return bins

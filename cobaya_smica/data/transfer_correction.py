@@ -17,6 +17,7 @@ from .channel_filters import ChannelFilters
 from .filter_effects import FilterEffects
 from .layout import row_lmax
 from .spectra import Spectra
+from .stripes import noise_clumping
 from .transfer import LEAST_GAIN, SPECTRA, Transfer
 
 Beams = Callable[[int, str, int], np.ndarray]
@@ -34,6 +35,7 @@ def correct_transfer(
     transfers: Sequence[Transfer | None],
     *,
     fields: Sequence[str] | None = None,
+    lmin: int | None = None,
     beams: Beams | None = None,
 ) -> Spectra:
     """Undo each channel's filter in the mean, and record what it does to the windows and errors.
@@ -46,8 +48,8 @@ def correct_transfer(
     ----------
     transfers
         One for each channel, or None.
-    fields
-        Those to keep. The others serve only to subtract their leak.
+    fields, lmin
+        The fields and the bins to keep. The others serve only to subtract their leak.
     beams
         Those that have been removed from the spectra, which an estimated matrix needs.
     """
@@ -67,7 +69,7 @@ def correct_transfer(
                     f"its `transfer` ends at l = {function.lmax - 1}, but is needed up to "
                     f"l = {end - 1}. Give a longer one, or lower `lmax`."
                 )
-    corrected = _Correction(spectra, filters, beams).spectra().in_fields(fields)
+    corrected = _Correction(spectra, filters, beams).spectra(lmin).in_fields(fields)
     for index, name in enumerate(names):
         own = corrected.present[:, index :: len(names)]
         if len(corrected.channels) == len(names) and not own.any():
@@ -109,7 +111,7 @@ class _Correction:
         first = {field: spectra.rows_of(field).start for field in spectra.fields}
         return {x + y: (first[x] + a, first[y] + b) for x in first for y in first}
 
-    def spectra(self) -> Spectra:
+    def spectra(self, lmin: int | None) -> Spectra:
         spectra, places = self._spectra, self._filters.places
         dl, leak = np.full((2, *self._dl.shape), np.nan)
         gain, windows = np.empty(spectra.present.shape), {}
@@ -125,6 +127,7 @@ class _Correction:
         # A row's own spectra give its noise, so it cannot take part without them.
         kept = diagonal(gain) > LEAST_GAIN
         kept = (gain > LEAST_GAIN) & kept[:, :, None] & kept[:, None, :]
+        kept &= spectra.bins.within(lmin, None)[:, None, None]
         corrected = replace(
             spectra,
             dl=_symmetric(dl.reshape(spectra.dl.shape)),
@@ -136,7 +139,7 @@ class _Correction:
             masks = replace(masks, leak=masks.leak * scale[:, :, None] * scale[:, None, :])
         held = np.isfinite(leak)
         mean = np.nansum(leak, axis=(2, 4)) / np.maximum(held.sum(axis=(2, 4)), 1)
-        return replace(corrected, masks=masks, filters=self._effects(mean * kept))
+        return replace(corrected, masks=masks, filters=self._effects(corrected, mean * kept))
 
     def _solve(self, a: int, b: int) -> _Solved:
         spectra, count = self._spectra, self._count
@@ -215,7 +218,7 @@ class _Correction:
             windows[name] = _reweighted(window, passed, simulated)[0]
         return csr_array(diags_array(1 / levels.ravel()) @ matrix @ diags_array(levels.ravel()))
 
-    def _effects(self, leak: np.ndarray) -> FilterEffects:
+    def _effects(self, corrected: Spectra, leak: np.ndarray) -> FilterEffects:
         """Given the `leak` of every entry, as ``[bin, row, row]``."""
         spectra, filters = self._spectra, self._filters
         losses = {field: filters.loss(field, spectra.window) for field in spectra.fields}
@@ -230,8 +233,17 @@ class _Correction:
             root = matrix_root(leak[:, rows, rows] * gained[:, :, None] * gained[:, None, :])
             positive[:, rows, rows] = root @ root.mT
             if x == "B" and filters.matrix:
-                clumping[:, rows] = filters.matrix.clumping[filters.index][:, filters.places].T
-        return FilterEffects(loss, np.ones(len(leak)), positive, clumping)
+                stated = filters.matrix.clumping[filters.index][:, filters.places].T
+                lost = np.einsum("qaak,qaak->qa", losses[x], losses[x])
+                clumping[:, rows] = np.maximum(stated / (1 + lost), 1)
+        stripes, correlation = noise_clumping(corrected, filters.filtered, loss)
+        between = np.empty(0)
+        leaks = filters.matrix.correlation if filters.matrix else None
+        if leaks is not None or stripes.max() > 1:
+            own = np.eye(len(leak)) if leaks is None else leaks[filters.places][:, filters.places]
+            between = np.array([own, correlation])
+        clumping = np.array([clumping, stripes])
+        return FilterEffects(loss, np.ones(len(leak)), positive, clumping, between)
 
 
 def _with_modes_counted(spectra: Spectra) -> Spectra:
@@ -245,7 +257,8 @@ def _with_modes_counted(spectra: Spectra) -> Spectra:
     # Any difference between two channels' filters counts, since bright skies cancel in differences.
     alike = np.abs((loss - mean) * present[..., None]).max() < 1e-6
     total = np.abs(diagonal(np.nan_to_num(spectra.coadded())))
-    clean = np.all(diagonal(effects.leak) * effects.clumping**0.5 <= _NEGLIGIBLE * total)
+    clean = np.all(diagonal(effects.leak) * effects.clumping[0] ** 0.5 <= _NEGLIGIBLE * total)
+    clean &= np.all(effects.clumping[1] == 1)
     return replace(
         spectra,
         fsky_factor=spectra.modes / spectra.bins.modes / counted,

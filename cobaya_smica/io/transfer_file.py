@@ -14,7 +14,7 @@ from .tables import by_multipole, is_multipole, name_key, read_table
 
 FORMAT_VERSION = 1
 _KIND = "transfer"
-_ARRAYS = ("scatter", "clumping", "shape", "fsky")
+_ARRAYS = ("scatter", "clumping", "correlation", "shape", "fsky")
 _NAMES = {name_key(name): name for name in BY_MULTIPOLE} | {"t": "TT", "e": "EE", "b": "BB"}
 _NAMES |= {"tttott": "TT", "eetoee": "EE", "bbtobb": "BB", "tetote": "TE", "ee2bb": "EE_to_BB"}
 

@@ -12,6 +12,7 @@ from scipy.sparse import coo_array, csr_array, eye_array
 from .._util.errors import InputError
 from .._util.progress import Recorder, Reporter, Warner
 from ..data.bins import Bins
+from ..data.filter_effects import steady_correlation
 from ..data.transfer import LEAST_GAIN, SPECTRA, TransferMatrix, filter_pairs, require_gain
 from .survey import Survey
 from .transfer_spectra import Filters, SimulatedSky, SkySpectra
@@ -66,6 +67,7 @@ def estimate_transfer(
         fields=fields,
         scatter=np.array([estimate.scatter(x) for x in "TEB"]),
         clumping=estimate.clumping(),
+        correlation=estimate.correlation() if "B" in fields else None,
         channels=filters.index,
         shape=np.array([estimate.shape(x) for x in "TEB"]),
         fsky=fsky,
@@ -237,11 +239,11 @@ class _Estimate:
         """``[bin]``: that of an unfiltered spectrum, which is 2 over its number of modes."""
         mean, modes = self.shape(name[0]), self._bins.modes
         each = [s.unfiltered[name][:, 0].var(axis=0, ddof=1) * s.inside for s in self._of(name)]
-        return self._smooth(np.sum(each, axis=0) / mean**2 * modes, 4 * _SAMPLES) / modes
+        return self._smooth(name, np.sum(each, axis=0) / mean**2 * modes, 4 * _SAMPLES) / modes
 
-    def _smooth(self, values: np.ndarray, samples: int = _SAMPLES) -> np.ndarray:
+    def _smooth(self, name: str, values: np.ndarray, samples: int = _SAMPLES) -> np.ndarray:
         """The mean of ``values[bin, ...]`` over enough bins to hold so many skies."""
-        width = samples // min(map(len, self._sets)) | 1
+        width = samples // min(map(len, self._of(name))) | 1
         return uniform_filter1d(values, width, axis=0, mode="reflect")
 
     def scatter(self, field: str) -> np.ndarray:
@@ -263,8 +265,8 @@ class _Estimate:
         count = len(self._autos)
         lost = gains[self._autos] / np.maximum(gains[:count], LEAST_GAIN) ** 2 - 1
         guide = np.maximum(np.where(kept[self._autos], lost, 0).max(axis=0), 1e-4)[:, None, None]
-        scale = np.sqrt(np.maximum(self._smooth(kept.T.astype(float)), 1e-9))
-        return guide * self._smooth(scatter / guide) / scale[:, :, None] / scale[:, None, :]
+        scale = np.sqrt(np.maximum(self._smooth(name, kept.T.astype(float)), 1e-9))
+        return guide * self._smooth(name, scatter / guide) / scale[:, :, None] / scale[:, None, :]
 
     def clumping(self) -> np.ndarray:
         """``[filter, bin]``: the relative variance of the leak of E into B, over that of a sky."""
@@ -277,4 +279,12 @@ class _Estimate:
             spread += leak.std(axis=0, ddof=1) * np.sqrt(1 + 1 / len(own))
         # No leak has fewer modes than one.
         relative = np.minimum((spread / np.maximum(mean, 1e-100 + 1e-3 * spread)) ** 2, 2)
-        return np.maximum(self._smooth(relative.T).T / self._relative_variance("EE"), 1)
+        return np.maximum(self._smooth("EE", relative.T).T / self._relative_variance("EE"), 1)
+
+    def correlation(self) -> np.ndarray:
+        """``[bin, bin]``: that of the leak of E into B, which the filters are taken to share."""
+        covariance = np.zeros(2 * (len(self._bins),))
+        for own in (sets := self._of("EE")):
+            leak = self._excess(own, "BB")[:, self._autos].sum(axis=1)
+            covariance += np.cov(leak.T)
+        return steady_correlation(covariance, 2 * _SAMPLES // min(map(len, sets)))

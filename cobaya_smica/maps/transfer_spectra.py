@@ -119,7 +119,12 @@ class Filters:
             ]
             channels += [self._channel(m, sky.unfiltered, filtered=False) for m in masks]
         fields = [x for x in survey.fields if x != "T" or not skies[0].pure_b]
-        channels = [replace(c, name=f"simulation {n + 1}") for n, c in enumerate(channels)]
+        # A filter may leave a field as it was. Scaled, such a map is not refused as a copy.
+        scales = 1 + np.arange(len(channels)) / 100
+        channels = [
+            replace(channel, name=f"simulation {number + 1}", calibration=scales[number])
+            for number, channel in enumerate(channels)
+        ]
         options: dict = {"purify": survey.purify, "remove_dipole": survey.remove_dipole}
         batch = Survey(channels, fields=fields, check_units=False, **options)
         spectra = map_spectra(batch, bins, reporter=reporter)
@@ -128,7 +133,7 @@ class Filters:
         fsky = np.zeros((self.count, 3))
         for x, y in product(fields, repeat=2):
             own = spectra.dl[:, spectra.rows_of(x), spectra.rows_of(y)]
-            dl[:, "TEB".index(x), "TEB".index(y)] = own
+            dl[:, "TEB".index(x), "TEB".index(y)] = own / np.outer(scales, scales)
             fsky[1:, "TEB".index(x)] = spectra.fsky[spectra.rows_of(x)][: self.count - 1]
         x, y = np.transpose([["TEB".index(field) for field in name] for name in SPECTRA])
         dl = dl[:, x, y].transpose(2, 3, 1, 0)

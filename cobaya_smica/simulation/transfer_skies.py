@@ -8,6 +8,7 @@ import numpy as np
 
 from ..data.bins import Bins
 from ..data.channel import nearest_to_143
+from ..data.transfer import with_lower_bins
 from ..maps import harmonics
 from ..maps.grid import Grid
 from ..maps.survey import Survey
@@ -15,7 +16,8 @@ from ..sky.fiducial import fiducial
 from ..sky.shapes import dl_factor
 from .sky_maps import drawn_fields
 
-SKIES, BANDS = 20, 4
+SKIES, BANDS = 50, 5
+_LEAST_B = 10  # skies: their ratios scatter far less than the leak of E does
 
 
 class InputSky(NamedTuple):
@@ -28,20 +30,20 @@ class InputSky(NamedTuple):
     seed: int
 
 
-def band_edges(bins: Bins, count: int, lmax: int) -> list[int]:
-    """Those of up to `count` bands of whole bins, even in ln l, which reach from 2 to `lmax`."""
-    even = np.geomspace(bins.lmin[0], bins.lmax[-1], count + 1)[1:-1]
-    inner = {int(bins.lmin[np.abs(bins.lmin - edge).argmin()]) for edge in even}
-    return [2, *sorted(inner - {bins.lmin[0]}), lmax]
+def band_edges(bins: Bins, count: int) -> list[int]:
+    """Where up to `count` bands start, from l = 2. They are even in ln l, and split no bin."""
+    starts = with_lower_bins(bins, [2, bins.lmin[0]]).lmin
+    even = np.geomspace(starts[:2].max() / 2, bins.lmax[-1], count + 1)[1:-1]
+    return sorted({2, *(int(starts[np.abs(starts - edge).argmin()]) for edge in even)})
 
 
 def input_skies(
     survey: Survey, names: Sequence[str], bins: Bins, count: int, bands: int
 ) -> Iterator[InputSky]:
-    """`count` skies of each kind and band, with the fiducial CMB's spectra.
+    """`count` skies for each band, and a fifth as many of pure B, with the fiducial CMB's spectra.
 
-    One kind has no B, and its T and E share their phases, so that it measures TE well. The other
-    has only B. They have the pixels and the beam of the named channel that is nearest 143 GHz.
+    The first have no B, and their T and E share their phases, so that they measure TE well. All
+    have the pixels and the beam of the named channel that is nearest 143 GHz.
     """
     channels = [c.channel for c in survey.channels]
     index = channels.index(nearest_to_143([c for c in channels if c.name in names]))
@@ -54,8 +56,11 @@ def input_skies(
         for x in fields
     ]
     amplitudes = np.array(sizes, np.float32)[:, ell]
-    kinds = sorted({False, "B" in fields})
-    for pure_b, band, seed in product(kinds, pairwise(band_edges(bins, bands, lmax)), range(count)):
+    kinds = [(False, seed) for seed in range(count)]
+    kinds += [
+        (True, seed) for seed in range(max(count // 5, min(count, _LEAST_B))) if "B" in fields
+    ]
+    for band, (pure_b, seed) in product(pairwise([*band_edges(bins, bands), lmax]), kinds):
         x, y = np.random.default_rng([pure_b, *band, seed]).standard_normal((2, m.size), np.float32)
         phases = np.where(m > 0, (x + 1j * y) * 0.5**0.5, x) * ((ell >= band[0]) & (ell < band[1]))
         alm = phases * amplitudes * np.array([[(field == "B") == pure_b] for field in fields])
