@@ -3,7 +3,7 @@
 python benchmarks/check_alarms.py [CLEAN_SKIES [FAULTY_SKIES]]
 
 The clean skies are fitted with the default model, and the faulty ones with that model less its
-responses. LiteBIRD is slow, and gets a fifth of the skies. Each clean sky that is near an alarm,
+responses. LiteBIRD is slow, and gets a tenth of the skies. Each clean sky that is near an alarm,
 and each miss, is printed to the standard error.
 """
 
@@ -12,13 +12,11 @@ from pathlib import Path
 
 from common import YAMLS, campaign_sky, np, smica
 
-from cobaya_smica.checks.suite import check
-
 OWN = Path(__file__).with_suffix(".yaml")
 CLEAN = {
-    "five Planck channels, T (`validate`, `set3`)": ("validate", "set3", "quickstart"),
-    "four, T, E and B": (OWN, "clean", "planck_ttteee"),
-    "LiteBIRD, B (`validate_bmodes`, `uniform`)": ("validate_bmodes", "uniform", "bmodes"),
+    "three Planck channels; T, E and B": (OWN, "clean", "planck_ttteee"),
+    "five; T (`validate`, `set3`)": ("validate", "set3", "quickstart"),
+    "LiteBIRD; B (`validate_bmodes`, `uniform`)": ("validate_bmodes", "uniform", "bmodes"),
 }
 # The sky, the test that should be the worst, and what the closing sentence should say
 FAULTS = {
@@ -32,7 +30,7 @@ EXACT = {"beams": 0, "leakage": 0, "angles": 0}
 
 def checked(file, sky, cobaya, seed, model=None):
     spectra = campaign_sky(file, sky, seed)[0]
-    return check(spectra, smica.read_model(model), YAMLS / "cobaya" / f"{cobaya}.yaml")
+    return smica.check(spectra, smica.read_model(model), YAMLS / "cobaya" / f"{cobaya}.yaml")
 
 
 def clean(label, skies):
@@ -67,7 +65,7 @@ if __name__ == "__main__":
     first, second = [*map(int, sys.argv[1:]), *(200, 10)[len(sys.argv) - 1 :]]
     print("| clean skies | number | tests | alarms | any `pte` < 0.05 | shift / expected | nulls' chi² / dof |\n|---|--:|--:|--:|--:|--:|--:|")  # fmt: skip
     for label in CLEAN if first else ():
-        print(clean(label, -(-first // 5) if "LiteBIRD" in label else first), flush=True)
+        print(clean(label, -(-first // 10) if "LiteBIRD" in label else first), flush=True)
     print(f"\n| {second} skies in which | the verdict fails | alarms | named |\n|---|--:|--:|--:|")
     for label in FAULTS if second else ():
         print(faulty(label, second), flush=True)

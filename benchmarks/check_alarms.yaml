@@ -2,7 +2,7 @@
 
 seeds: 200
 fields: [T, E, B]
-simulation: {instrument: planck_pol, fsky: 0.5}
+simulation: {frequencies: [100, 143, 217], fsky: 0.5}
 bins: {lmin: 30, lmax: 2010, width: 60}
 
 skies:

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..report.style import COLOURS, GREY, colour, plain, save, style
 from .findings import Findings
-from .outcome import Null, Outcome, chance_text
+from .outcome import UNMEASURED, Null, Outcome, chance_text
 
 _WIDTH = 7.1  # inches: two columns of a journal
 _MOST_PARAMETERS = 8
@@ -55,6 +55,7 @@ def _shifts(figure: Any, findings: Findings, tests: list[Outcome]) -> None:
     """A panel for each parameter, with each test's shift over the bands that it should lie in."""
     shown, y = list(findings.shown.items())[:_MOST_PARAMETERS], np.arange(len(tests))
     shifts, expected = (np.array([getattr(t, key) for t in tests]) for key in ("shift", "expected"))
+    measured = expected < UNMEASURED
     colours = np.array([_FAILS if test in findings.failed else _PASSES for test in tests])
     edges = [i - 0.5 for i in y[1:] if _group(tests[i]) != _group(tests[i - 1])]
     panels = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
@@ -63,13 +64,14 @@ def _shifts(figure: Any, findings: Findings, tests: list[Outcome]) -> None:
     limit = float(np.clip(1.5 * np.quantile(sizes, 0.75), 1.5, 50)) if tests else 1.5
     for axes, (name, index) in zip(panels, shown, strict=True):
         for factor, shade in ((2, _TWO), (1, _ONE)) if tests else ():
-            width = factor * expected[:, index]
+            width = factor * (expected * measured)[:, index]
             axes.barh(y, 2 * width, 0.7, -width, color=shade, lw=0)
         axes.axvline(0, color=GREY, lw=0.6)
         for edge in edges:
             axes.axhline(edge, color=GREY, lw=0.4)
         for row, tint in enumerate(colours):
-            _point(axes, shifts[row, index], row, 0.93 * limit, tint)
+            if measured[row, index]:
+                _point(axes, shifts[row, index], row, 0.93 * limit, tint)
         axes.set(xlim=(-limit, limit), ylim=(len(tests) - 0.4, -0.6))
         axes.set_title(f"${findings.parameters[name].label}$", fontsize=9, pad=4)
         axes.xaxis.set_major_locator(MaxNLocator(3, symmetric=True, steps=[1, 2, 3, 4, 5, 10]))

@@ -35,25 +35,30 @@ def instrument_tests(main: LinearFit) -> Iterator[Outcome]:
     """Each error in each channel, and in all of them alike."""
     spectra = main.fit.spectra
     count = len(spectra.channels)
+    gains = main.fit.free[main.fit.problem.gains].reshape(len(spectra.fields), -1)
+    fitted = [field for field, free in zip(spectra.fields, gains, strict=True) if free.any()]
     for index, channel in enumerate(spectra.channels if count > 1 else ()):
-        for error in _errors(spectra, channel):
+        for error in _errors(spectra, channel, fitted):
             suspect = f"channel {channel.name}, as if {error.words}"
             chosen = np.arange(count) == index
             yield from _test(main, f"{error.name} of {channel.name}", suspect, error, chosen)
-    for error in _errors(spectra, None):
+    for error in _errors(spectra, None, []):
         suspect = f"all the channels alike, as if {error.words}"
         yield from _test(main, f"common {error.name}", suspect, error, np.ones(count, dtype=bool))
 
 
-def _errors(spectra: Spectra, channel: Channel | None) -> Iterator[_Error]:
-    """Those that one channel, or all together, can show at first order."""
+def _errors(spectra: Spectra, channel: Channel | None, fitted: list[str]) -> Iterator[_Error]:
+    """Those that one channel, or all together, can show at first order.
+
+    Gains are left out in the fields where they are `fitted`, since the verdict judges those.
+    """
     held = channel.fields if channel else "TEB"
     t, e, b = (1.0 * (np.array(spectra.fields) == field) * (field in held) for field in "TEB")
     ell = spectra.bins.ell[:, None]
     flat, fwhm = np.ones_like(ell), channel and channel.fwhm
-    if channel and t.any():  # the cosmology takes up a common gain
+    if channel and t.any() and "T" not in fitted:  # the cosmology takes up a common gain
         yield _Error("gain", "its temperature were miscalibrated", np.diag(t), [flat / 100], "%")
-    if (e + b).any() and (channel or t.any()):
+    if (e + b).any() and (channel or t.any()) and not {"E", "B"} & set(fitted):
         words = "the polarisation efficiency were wrong"
         yield _Error("efficiency", words, np.diag(e + b), [flat / 100], "%")
     # B_l = exp(-l (l + 1) FWHM² / 16 ln 2)
@@ -77,7 +82,9 @@ def _test(
     main: LinearFit, name: str, suspect: str, error: _Error, channels: np.ndarray
 ) -> Iterator[Outcome]:
     """The test of an error in the `channels` that are marked, unless the model has it free."""
-    mixed = np.kron(error.mixing, np.eye(channels.size)) @ main.sky
+    # A common factor on the foregrounds would only let them ease their own priors.
+    sky = main.cmb if channels.all() and error.mixing.trace() else main.sky
+    mixed = np.kron(error.mixing, np.eye(channels.size)) @ sky
     half = [np.tile(f * channels, len(error.mixing))[..., None] * mixed for f in error.shapes]
     changes = np.stack([x + x.mT for x in half], axis=1)
     data = main.space.data

@@ -45,8 +45,9 @@ class LinearFit:
     y
         ``[datum]``: the residuals there. Each block has its spectra and then its powers' priors,
         and the priors of the global parameters come last.
-    sky
-        ``[bin, row, row]``: the model there without its noise, for the rows of the `Spectra`.
+    sky, cmb
+        ``[bin, row, row]``: the model there without its noise, for the rows of the `Spectra`; and
+        the CMB's part of it.
     """
 
     def __init__(self, fit: Fit, theory: Theory, space: Whitened) -> None:
@@ -59,7 +60,12 @@ class LinearFit:
         slopes = np.zeros((*point.powers.shape, len(theory.prior_root)))
         free = problem.movable.copy()
         slopes[tied], free[tied] = theory.slopes, False
-        self.sky = problem.data.to_channels(problem.matrix(point) - problem.instrument(point))
+        rest = point.powers.copy()
+        rest[:, problem.cmb_powers] = 0
+        self.sky, self.cmb = (
+            problem.data.to_channels(problem.matrix(point) - part)
+            for part in (problem.instrument(point), problem.matrix(Point(point.values, rest)))
+        )
 
         by_powers = whitening.power_jacobian(problem.power_derivatives(point))
         blocks, self._entries = by_powers.shape[:2]

@@ -14,6 +14,8 @@ Kind = Literal["model", "subset", "instrument", "null"]
 # In errors of the main result. A shift that should be smaller than this is neither predicted well
 # nor of any consequence.
 _FLOOR = 0.1
+UNMEASURED = 100.0
+"""A parameter whose shift should scatter by more than this is left out of tables and figures."""
 _BANDS = 8
 _MODES = 100  # with fewer in a band, its tails are far from Gaussian
 

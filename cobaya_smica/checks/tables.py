@@ -13,7 +13,7 @@ from .._util.progress import Reporter
 from ..report.shifts import plus_minus, table_files
 from ..report.tables import latex_table, latex_text, markdown_table, markdown_text
 from .findings import Findings
-from .outcome import Outcome, chance_text
+from .outcome import UNMEASURED, Outcome, chance_text
 
 FILES = [*table_files("checks"), *figures("checks")]
 COLUMNS = ("test", "parameter", "shift", "expected", "pte", "pte_alone", "chi2", "dof", "sigma")
@@ -62,7 +62,8 @@ class CheckTables:
         def shifts(test: Outcome) -> list[str]:
             assert test.shift is not None and test.expected is not None
             pairs = ((test.shift[i], test.expected[i]) for i in shown.values())
-            return [math.format(f"{shift:+z.2f} ({expected:.2f})") for shift, expected in pairs]
+            cells = ((math.format(f"{x:+z.2f} ({e:.2f})"), e) for x, e in pairs)
+            return [cell if expected < UNMEASURED else "" for cell, expected in cells]
 
         def largest(test: Outcome) -> str:
             assert test.shift is not None
