@@ -26,10 +26,11 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of public Planck and WMAP files that docs/development.md describes."""
-    folder = Path(os.environ.get("COBAYA_SMICA_DATA", ROOT.parent / "shared" / "data"))
-    if not folder.is_dir():
-        missing = pytest.fail if os.environ.get("COBAYA_SMICA_NEED_DATA") else pytest.skip
-        missing("real data not found: set COBAYA_SMICA_DATA to their folder")
+    if "COBAYA_SMICA_DATA" in os.environ:
+        folder = Path(os.environ["COBAYA_SMICA_DATA"])
+        assert folder.is_dir(), f"COBAYA_SMICA_DATA is {folder}, which is no folder"
+    elif not (folder := ROOT.parent / "shared" / "data").is_dir():
+        pytest.skip("it needs real data: set COBAYA_SMICA_DATA to their folder")
     return folder
 
 

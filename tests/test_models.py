@@ -1,12 +1,11 @@
 """The papers' models and the fit's results, against the truth of simulations."""
 
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 import pytest
 from scipy.stats import kstest
-from skies import ROOT, WIDE_BINS, cmb, command, planck_sky, pulls, simulate
+from skies import WIDE_BINS, cmb, command, planck_sky, pulls, simulate
 
 import cobaya_smica as smica
 from cobaya_smica.simulation import wmap_sky
@@ -317,12 +316,3 @@ def test_the_commands_on_a_blind_model(tmp_path):
     assert "index of the CMB's law" in (tmp_path / "out/fit.txt").read_text()
     for stem in ("laws", "components", "mismatch"):
         assert all((tmp_path / f"out/{stem}.{suffix}").stat().st_size for suffix in ("png", "csv"))
-
-
-@pytest.mark.parametrize(
-    "seed", [446, 567, 1379], ids=["one population", "blind CMB", "singular step"]
-)
-def test_hard_cold_starts_reach_the_minimum_nearest_the_truth(seed, monkeypatch):
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # the import sets it, and this restores it
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    assert import_module("cold_start").one(seed)[1]

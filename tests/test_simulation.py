@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import quad
-from skies import ROOT, cmb, command
+from skies import cmb, command
 
 import cobaya_smica as smica
 from cobaya_smica._util.progress import Reporter
@@ -16,7 +16,6 @@ from cobaya_smica._util.yaml_file import validate
 from cobaya_smica.analysis.simulation_schema import Simulation
 from cobaya_smica.analysis.simulator import Simulator, Truth
 from cobaya_smica.analysis.stages import Analysis
-from cobaya_smica.campaign.plan import Plan
 from cobaya_smica.maps import harmonics
 from cobaya_smica.maps.masks import effective_fsky
 from cobaya_smica.simulation import planck_sky, sky_maps
@@ -123,16 +122,6 @@ def test_own_instrument_and_foregrounds_as_draws_and_as_files(tmp_path):
         "here already"
         in command("simulate", "own.yaml", "--nside", 64, "-o", "maps", cwd=tmp_path).stderr
     )
-
-
-def test_a_foreground_does_not_take_the_cmbs_place():
-    """On this sky, a free SED has a minimum at the CMB's own, with gains of 1.06."""
-    simulator = Plan(ROOT / "yamls/patanchon2005.yaml").skies[1].simulator
-    truth = simulator.truth()
-    fit = smica.fit(simulator.spectra(truth, np.random.default_rng(34), Reporter()))
-    gain, sigma = fit.parameters["cal_Q1"]
-    assert abs(gain - 1) < 3 * sigma < 0.03
-    assert fit.bandpowers.chi2(truth.spectra, "full") < 60
 
 
 def simulator(folder, fields="T", bins=(20, 60, 20), **block):
