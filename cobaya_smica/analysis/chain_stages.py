@@ -63,9 +63,10 @@ class ChainStages:
 
         def write_verdict() -> list[str]:
             from ..report.spectrum_plots import bandpowers
+            from ..report.style import save
 
             label = "best fit, with nuisance terms"
-            bandpowers(best.observed, best.predicted, label, self.folder / "bestfit")
+            save(bandpowers(best.observed, best.predicted, label), self.folder / "bestfit")
             lines = [*map(str, run.misfits), str(run.verdict), ""]
             write_text(self.folder / "verdict.txt", "\n".join(lines))
             return ["verdict.txt", *figures("bestfit")]

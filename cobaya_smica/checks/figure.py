@@ -1,7 +1,6 @@
 """The figure of the checks: the parameters' shifts above, and the null spectra below."""
 
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from ..report.style import COLOURS, GREY, colour, plain, save, style
+from ..report.style import COLOURS, GREY, StyledFigure, colour, plain, style
 from .findings import Findings
 from .outcome import UNMEASURED, Null, Outcome, chance_text
 
@@ -23,8 +22,8 @@ _PASSES, _FAILS = "black", COLOURS[1]
 _MARKERS = "os^Dv<>"
 
 
-def draw(findings: Findings, stem: Path) -> None:
-    """Write `stem`.pdf and .png. Of the instrument's errors, only the most significant are rows."""
+def draw(findings: Findings) -> Figure:
+    """Of the instrument's errors, only the most significant are rows."""
     errors = sorted(findings.of_kind("instrument"), key=lambda t: (t.pte_alone, -t.evidence))
     rows = findings.of_kind("model", "subset") + errors[:_MOST_ERRORS]
     panels = defaultdict(list)
@@ -35,7 +34,7 @@ def draw(findings: Findings, stem: Path) -> None:
     lines = -(-len(panels) // max(columns, 1))
     heights = [0.75 + 0.2 * len(rows), 0.3 + 1.35 * lines][: 1 + bool(panels)]
     with style():
-        figure = Figure(figsize=(_WIDTH, sum(heights)), layout="constrained")
+        figure = StyledFigure(figsize=(_WIDTH, sum(heights)), layout="constrained")
         parts: Any = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)
         _shifts(parts[0, 0], findings, rows)
         if panels:
@@ -48,7 +47,7 @@ def draw(findings: Findings, stem: Path) -> None:
                     axes.tick_params(labelbottom=True)
             for axes in grid[len(panels) :]:
                 axes.remove()
-        save(figure, stem)
+        return figure
 
 
 def _shifts(figure: Any, findings: Findings, tests: list[Outcome]) -> None:

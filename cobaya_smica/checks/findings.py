@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from .._util.shown import Shown
 from ..data.verdict import Verdict
 from ..report.chains import DERIVED
 from .outcome import Kind, Outcome, Skipped
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 ALARM = 0.01
 """A test fails if its probability, allowing for the number of tests, is below this."""
@@ -24,7 +28,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Findings:
+class Findings(Shown):
     """The outcome of `check`.
 
     Attributes
@@ -50,6 +54,12 @@ class Findings:
 
     def __repr__(self) -> str:
         return f"<Findings: {self.sentence()}>"
+
+    def plot(self) -> "Figure":
+        """Draw the parameters' shifts and the null spectra. See `plot_findings`."""
+        from .. import plot_findings
+
+        return plot_findings(self)
 
     @property
     def shown(self) -> dict[str, int]:

@@ -140,10 +140,11 @@ class CheckTables:
 
 def save_findings(findings: Findings, folder: PathLike) -> list[str]:
     """Write checks.csv, .md and .tex, and the figure as .pdf and .png; and return their names."""
+    from ..report.style import save
     from .figure import draw
 
     tables = CheckTables(findings)
     for name, text in zip(FILES, (tables.csv(), tables.markdown(), tables.latex()), strict=False):
         write_text(Path(folder, name), text)
-    draw(findings, Path(folder, "checks"))
+    save(draw(findings), Path(folder, "checks"))
     return FILES

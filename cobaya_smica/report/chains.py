@@ -7,18 +7,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._util.errors import InputError
 from .._util.files import PathLike
 from .._util.importance import Quality
+from .._util.shown import Shown
 from .._util.yaml_file import read_yaml
 from ..cosmology.references import Reference
 from ..data.theory_misfit import TheoryMisfit
 from ..data.verdict import Verdict
 from .chain_files import read_chains
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 BURN_IN = 0.3
 CONVERGED = 0.02
@@ -37,7 +41,7 @@ class NoChainsError(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class Run(Shown):
     """A run's getdist samples, without burn-in.
 
     Attributes
@@ -132,6 +136,12 @@ class Run:
         """What stands beside every table: the convergence, the best fit's chi² and the verdict."""
         marks = [] if self.verdict.passed else ["BAD FIT: THESE VALUES CANNOT BE TRUSTED"]
         return ", ".join([self.convergence(), *map(str, self.misfits), *marks])
+
+    def plot(self, **options: Any) -> "Figure":
+        """Draw the posterior. The `options` are those of `plot_chains`."""
+        from .. import plot_chains
+
+        return plot_chains(self, **options)
 
     def as_reference(self) -> Reference:
         means, sigmas = ({name: f(name) for name in self.columns} for f in (self.mean, self.sigma))

@@ -1,4 +1,4 @@
-"""Figures and tables of the components: emission laws and spectra."""
+"""Figures and tables of the components: SEDs and spectra."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ from ..model.part import Part
 from ..results.derived import Estimate, Spectrum
 from ..results.fit import Fit
 from .spectrum_plots import ELL
-from .style import GREY, colour, plain, save, signed_log, style
+from .style import GREY, StyledFigure, colour, plain, save, signed_log, style
 
 _POINTS = 20
 
@@ -45,7 +45,7 @@ def laws(fit: Fit) -> dict[str, Panel]:
             for k in range(value.shape[1]):
                 title = f"{name} {k + 1}" if value.shape[1] > 1 else name
                 law = Estimate(value[:, k], sigma[:, k])
-                found[title] = Panel(r"Emission law [K$_\mathrm{CMB}$]", channels, law)
+                found[title] = Panel(r"SED [K$_\mathrm{CMB}$]", channels, law)
     names = np.array(fit.problem.values.names[fit.problem.gains])
     for field in fit.spectra.fields if names.size else ():
         if fit.free[fit.problem.gains][rows := fit.problem.data.rows_in(field)].any():
@@ -81,7 +81,7 @@ def write_components(fit: Fit, folder: Path) -> list[str]:
         for numbers in zip(spectrum.ell, spectrum.dl, spectrum.sigma, strict=True)
     ]
     write_csv(folder / "components.csv", ("component", "channel", "ell", "dl", "sigma"), rows)
-    _draw_spectra(fit, by_component, folder / "components")
+    save(draw_spectra(fit, by_component), folder / "components")
     if by_title:
         rows = [
             (title, channel.name, channel.frequency, value, sigma)
@@ -91,7 +91,7 @@ def write_components(fit: Fit, folder: Path) -> list[str]:
         write_csv(
             folder / "laws.csv", ("component", "channel", "frequency", "value", "sigma"), rows
         )
-        _draw_laws(fit, by_title, folder / "laws")
+        save(draw_laws(fit, by_title), folder / "laws")
     stems = ("components", "laws") if by_title else ("components",)
     return [f"{stem}.{suffix}" for stem in stems for suffix in ("csv", "pdf", "png")]
 
@@ -103,7 +103,7 @@ def _grid(count: int) -> tuple[int, int]:
 
 
 def _figure(rows: int, columns: int) -> Figure:
-    return Figure(figsize=(0.4 + 3 * columns, 0.3 + 2.5 * rows), layout="constrained")
+    return StyledFigure(figsize=(0.4 + 3 * columns, 0.3 + 2.5 * rows), layout="constrained")
 
 
 def _panels(figure: Figure | SubFigure, count: int) -> np.ndarray:
@@ -113,7 +113,7 @@ def _panels(figure: Figure | SubFigure, count: int) -> np.ndarray:
     return panels[:count]
 
 
-def _draw_laws(fit: Fit, by_title: dict[str, Panel], stem: Path) -> None:
+def draw_laws(fit: Fit, by_title: dict[str, Panel]) -> Figure:
     frequency = np.array([channel.frequency for channel in fit.spectra.channels])
     # Detectors of one band stand side by side.
     twins = frequency[:, None] == frequency
@@ -142,7 +142,7 @@ def _draw_laws(fit: Fit, by_title: dict[str, Panel], stem: Path) -> None:
             axes.minorticks_off()
             axes.margins(0.1)
             axes.autoscale_view()
-        save(figure, stem)
+        return figure
 
 
 def _title(channel: Channel) -> str:
@@ -150,7 +150,7 @@ def _title(channel: Channel) -> str:
     return f"{frequency} GHz" if channel.name == frequency else channel.name
 
 
-def _draw_spectra(fit: Fit, by_component: dict[tuple[str, str], Spectrum], stem: Path) -> None:
+def draw_spectra(fit: Fit, by_component: dict[tuple[str, str], Spectrum]) -> Figure:
     """A block of panels, one for each channel, for each of TT, TE, EE and BB."""
     blocks = []
     for name in FIELDS:
@@ -171,7 +171,7 @@ def _draw_spectra(fit: Fit, by_component: dict[tuple[str, str], Spectrum], stem:
                 axes.set(xlabel=ELL, ylabel=label, title=plain(_title(channel)), xlim=(0, None))
             legend = panels[0].get_legend_handles_labels()
             subfigure.legend(*legend, loc="outside upper center", ncols=2 * columns.max() - 1)
-        save(figure, stem)
+        return figure
 
 
 def _draw_channel(axes: Axes, spectra: list[tuple[Part, Spectrum]]) -> None:

@@ -15,6 +15,7 @@ from . import spectrum_plots
 from .component_plots import write_components
 from .pair_plot import pair_pulls
 from .shifts import plus_minus
+from .style import save
 
 
 def write_fit_report(
@@ -40,10 +41,10 @@ def write_fit_report(
     write_csv(
         folder / "mismatch.csv", ("ell", "mismatch", "expected", "chi2", "dof"), rows, digits=6
     )
-    spectrum_plots.mismatch(fit, folder / "mismatch", simulated or {})
+    save(spectrum_plots.mismatch(fit, simulated or {}), folder / "mismatch")
     files, figures = ["fit.txt", "mismatch.csv", *write_components(fit, folder)], ["mismatch"]
     if fit.verdict.failures or fit.verdict.doubts:
-        pair_pulls(fit, folder / "pairs")
+        save(pair_pulls(fit), folder / "pairs")
         figures.append("pairs")
     if fit.has_bandpowers:
         data = fit.bandpowers
@@ -51,7 +52,7 @@ def write_fit_report(
         data.save_csv(folder / "bandpowers.csv")
         theory = data.binned(truth or {name: fiducial(name, data.reach) for name in data.fields})
         label = "fiducial ΛCDM" if truth is None else "input"
-        spectrum_plots.bandpowers(data, theory, label, folder / "bandpowers")
+        save(spectrum_plots.bandpowers(data, theory, label), folder / "bandpowers")
         files += ["bandpowers.fits", "bandpowers.csv"]
         figures.append("bandpowers")
     return files + [f"{name}.{suffix}" for name in figures for suffix in ("pdf", "png")]

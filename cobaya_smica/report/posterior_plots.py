@@ -1,6 +1,5 @@
 """The figure of each run's means and errors (Umiltà et al., figure 11)."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,18 +8,18 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from .shifts import ShiftTable
-from .style import GREY, InnerTicks, colour, plain, save, style
+from .style import GREY, InnerTicks, StyledFigure, colour, plain, style
 from .triangle_plots import MAX_PANELS
 
 
-def whiskers(table: ShiftTable, stem: Path) -> None:
+def whiskers(table: ShiftTable) -> Figure:
     """Each run's mean and error, over the reference's band."""
     names, runs, reference = table.parameters[: 2 * MAX_PANELS], table.runs, table.reference
     columns = min(len(names), 5)
     rows = -(-len(names) // columns)
     with style():
         size = (1.2 + 1.7 * columns, 0.35 + rows * (0.75 + 0.25 * len(runs)))
-        figure = Figure(figsize=size, layout="constrained")
+        figure = StyledFigure(figsize=size, layout="constrained")
         panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
         for axes, name in zip(panels, names, strict=False):
             if reference and name in reference.means:
@@ -53,4 +52,4 @@ def whiskers(table: ShiftTable, stem: Path) -> None:
                 Line2D([], [], color=GREY, lw=0.9),
             )
             figure.legend([key], [plain(reference.label)], loc="outside upper right")
-        save(figure, stem)
+        return figure

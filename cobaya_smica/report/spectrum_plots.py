@@ -1,7 +1,6 @@
 """Figures of a fit: band powers with residuals, and the mismatch."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,22 +9,22 @@ from matplotlib.figure import Figure
 from ..data.bandpowers import BandPowers
 from ..results.fit import Fit
 from ..results.montecarlo import MismatchBands
-from .style import GREY, colour, plain, save, signed_log, style
+from .style import GREY, StyledFigure, colour, plain, signed_log, style
 
 ELL = r"Multipole $\ell$"
 
 
-def bandpowers(data: BandPowers, theory: np.ndarray, label: str, stem: Path) -> None:
+def bandpowers(data: BandPowers, theory: np.ndarray, label: str) -> Figure:
     """The band powers, and their residuals from `theory`, which is given in the same bands."""
     with style():
-        figure = Figure(figsize=(2 + 5 * len(data.fields), 5.6), layout="constrained")
+        figure = StyledFigure(figsize=(2 + 5 * len(data.fields), 5.6), layout="constrained")
         grid = figure.subplots(
             3, len(data.fields), sharex="col", height_ratios=(2.6, 1.2, 1), squeeze=False
         )
         for panels, name in zip(grid.T, data.fields, strict=True):
             _band_panels(panels, data.cut(fields=[name]), theory[data.field == name], label)
         figure.align_ylabels()
-        save(figure, stem)
+        return figure
 
 
 def _band_panels(panels: np.ndarray, data: BandPowers, theory: np.ndarray, label: str) -> None:
@@ -52,7 +51,7 @@ def _band_panels(panels: np.ndarray, data: BandPowers, theory: np.ndarray, label
         axes.axhline(0, color=colour(1), lw=1)
 
 
-def mismatch(fit: Fit, stem: Path, simulated: Mapping[str, MismatchBands]) -> None:
+def mismatch(fit: Fit, simulated: Mapping[str, MismatchBands]) -> Figure:
     """The mismatch in each bin, with its expected value and scatter.
 
     There is a panel for each set of `simulated` bands or, with none, one with chi² bands.
@@ -63,7 +62,7 @@ def mismatch(fit: Fit, stem: Path, simulated: Mapping[str, MismatchBands]) -> No
     dof = np.maximum(goodness.bin_dof, 1e-3)
     with style():
         count = max(len(simulated), 1)
-        figure = Figure(figsize=(7, 0.6 + 2.6 * count), layout="constrained")
+        figure = StyledFigure(figsize=(7, 0.6 + 2.6 * count), layout="constrained")
         panels = figure.subplots(count, sharex=True, squeeze=False)[:, 0]
         for axes, (title, bands) in zip(panels, simulated.items(), strict=False):
             title = f"{plain(title)}: probability to exceed {bands.pte:.2g}, from simulations"
@@ -79,7 +78,7 @@ def mismatch(fit: Fit, stem: Path, simulated: Mapping[str, MismatchBands]) -> No
             )
         panels[0].legend(ncols=4, loc="upper right", reverse=True)
         panels[-1].set(xlabel=ELL, xlim=(0, fit.spectra.bins.lmax[-1] * 1.01))
-        save(figure, stem)
+        return figure
 
 
 def _mismatch_panel(

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from .._util.files import atomic
@@ -39,6 +41,22 @@ def style() -> Iterator[None]:
         yield
 
 
+class StyledFigure(Figure):
+    """A figure that keeps its look whenever it is drawn, and that a notebook shows unaided."""
+
+    def draw(self, renderer: Any) -> None:
+        with style():
+            super().draw(renderer)
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with style():
+            super().savefig(*args, **kwargs)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(image := BytesIO(), format="png", dpi=110)
+        return image.getvalue()
+
+
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
@@ -69,6 +87,7 @@ def signed_log(axes: Any, floor: float) -> None:
     axes.autoscale_view()
 
 
+@style()
 def save(figure: Any, stem: Path, dpi: int = 200, formats: Sequence[str] = ("png", "pdf")) -> None:
     """Write `stem`.png and `stem`.pdf."""
     # With an engine still set, each save would draw the figure twice.

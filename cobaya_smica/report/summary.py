@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from numpy.linalg import LinAlgError
 
@@ -13,6 +14,9 @@ from .._util.yaml_file import read_yaml
 from ..cosmology.references import REFERENCES, Reference
 from .chains import BURN_IN, NoChainsError, Run, load_run
 from .shifts import ShiftTable, table_files
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 REPORT_FILES = [*table_files("shifts"), *figures("triangle", "whiskers")]
 
@@ -48,20 +52,28 @@ def load_runs(roots: Sequence[Path], labels: Sequence[str], burn_in: float) -> l
     return runs
 
 
-def draw_posteriors(table: ShiftTable, folder: Path, parameters: Sequence[str] = ()) -> list[str]:
-    """Draw the triangle (of `parameters`, if given) and the whiskers, and name the files."""
-    from .posterior_plots import whiskers
+def draw_triangle(table: ShiftTable, parameters: Sequence[str] = ()) -> "Figure":
+    """The triangle of a table's runs: of `parameters`, if they are given."""
     from .triangle_plots import triangle
 
     known = list(dict.fromkeys(name for run in table.runs for name in run.columns))
     for name in set(parameters) - set(known):
         raise InputError(f"the chains have no parameter '{name}'. {suggest(name, known)}")
     try:
-        triangle(table.runs, table.reference, folder / "triangle", parameters)
+        return triangle(table.runs, table.reference, parameters)
     except LinAlgError as error:
         raise InputError(
-            f"{folder / 'triangle.pdf'}: getdist cannot draw contours, because the samples of two "
+            "getdist cannot draw contours for the triangle, because the samples of two "
             "parameters lie on a line. Run the chains for longer, or plot other parameters."
         ) from error
-    whiskers(table, folder / "whiskers")
+
+
+def draw_posteriors(table: ShiftTable, folder: Path, parameters: Sequence[str] = ()) -> list[str]:
+    """Write the triangle and the whiskers, and name the files."""
+    from .posterior_plots import whiskers
+    from .style import save
+
+    figure = draw_triangle(table, parameters)
+    save(figure, folder / "triangle", dpi=min(200, int(1900 / figure.get_figwidth())))
+    save(whiskers(table), folder / "whiskers")
     return figures("triangle", "whiskers")

@@ -7,7 +7,6 @@ matplotlib spends most of its time on the ticks of separate ones.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from matplotlib.patches import Patch, Rectangle
 
 from ..cosmology.references import Reference
 from .chains import DERIVED, Run, quiet_getdist
-from .style import GREY, InnerTicks, colour, plain, save, style
+from .style import GREY, InnerTicks, StyledFigure, colour, plain, style
 
 MAX_PANELS = 20
 _MARGIN = 1.0  # inches, for the labels
@@ -63,9 +62,7 @@ class _Axis:
 
 
 @quiet_getdist()
-def triangle(
-    runs: Sequence[Run], reference: Reference | None, stem: Path, names: Sequence[str] = ()
-) -> None:
+def triangle(runs: Sequence[Run], reference: Reference | None, names: Sequence[str] = ()) -> Figure:
     """The 68% and 95% contours, by default of H0 and the first run's sampled parameters."""
     names = names or [name for name in runs[0].parameters if name not in DERIVED[1:]]
     parameters = [_Axis.of(name, runs, reference) for name in names[:MAX_PANELS]]
@@ -73,7 +70,7 @@ def triangle(
     panel = max(1.1, 4 / count)
     side = _MARGIN + count * panel + 0.1
     with style():
-        figure = Figure(figsize=(side, side))
+        figure = StyledFigure(figsize=(side, side))
         edge, width = _MARGIN / side, count * panel / side
         axes = figure.add_axes((edge, edge, width, width))
         axes.set(xlim=(0, count), ylim=(0, count), xticks=[], yticks=[], frame_on=False)
@@ -89,7 +86,7 @@ def triangle(
         if reference:
             handles.append(Line2D([], [], color=GREY, ls="--", label=plain(reference.label)))
         figure.legend(handles=handles, loc="upper right", fontsize=10 + count, borderaxespad=1)
-        save(figure, stem, dpi=min(200, int(1900 / side)))
+        return figure
 
 
 def _clip(axes: Axes, artist: Any, corner: tuple[int, int]) -> None:
