@@ -95,6 +95,10 @@ class Wishart:
         root = (self.data.spectra.split_counts - 1.0) ** -0.25
         return self.subtracted * np.outer(root, root)
 
+    def second_at(self, total: np.ndarray) -> np.ndarray:
+        """S₂, for a covariance in which it depends on the model."""
+        return self.second
+
     @cached_property
     def unequal_splits(self) -> bool:
         """Whether the splits differ in number between channels, or in depth within one."""
@@ -140,8 +144,8 @@ class Wishart:
         transform *= 1.0 if self._explicit else data.active[:, None, :]
         a, b, weight = entries(data.channel.size)
         excess = np.ones((1, a.size))
-        if self.second.any():
-            shares, axes = np.linalg.eigh(transform @ (spread * self.second) @ transform.mT)
+        if (second := self.second_at(total)).any():
+            shares, axes = np.linalg.eigh(transform @ (spread * second) @ transform.mT)
             transform = axes.mT @ transform
             excess = 1 + shares[:, a] * shares[:, b]
         sizes = data.active.sum(axis=1, keepdims=True)
@@ -160,17 +164,13 @@ class Wishart:
     def weights(self, total: np.ndarray, exponent: float) -> Weights:
         if self._explicit:
             return explicit_weights(self.data, self._root(total, exponent))
-        return _with_gaps(self.data, self._diagonalised(total, self._spread(exponent)))
+        return with_gaps(self.data, self._diagonalised(total, self._spread(exponent)))
 
     def draw(self, total: np.ndarray, exponent: float, rng: np.random.Generator) -> np.ndarray:
         """Under one mask, the deviations are exactly those of the spectra of Gaussian maps."""
         data = self.data
         if self._explicit:
-            root, (a, b, _) = self._root(total, exponent), entries(data.channel.size)
-            flat = np.einsum("qmk,qk->qm", root, rng.standard_normal(root.shape[::2]))
-            deviation = np.empty_like(total)
-            deviation[:, a, b] = deviation[:, b, a] = flat
-            return deviation
+            return draw_entries(self._root(total, exponent), data.channel.size, rng)
         fsky = float(np.median(data.fsky))
         masks, modes = np.sqrt(fsky) * self.mask_factors(exponent), self.modes * fsky
         spread = data.pad(masks * total)
@@ -179,12 +179,20 @@ class Wishart:
             differences = data.spectra.splits - 1
             noise = masks * self.second * np.sqrt(differences)
             deviation -= draw_wishart(noise, modes * differences, rng) - noise
-        elif self.second.any():  # that of uneven depth
-            deviation += draw_wishart(masks * self.second, modes, rng) - masks * self.second
+        elif (second := self.second_at(total)).any():  # that of uneven depth
+            deviation += draw_wishart(masks * second, modes, rng) - masks * second
         return deviation
 
 
-def _with_gaps(data: Matrices, weights: Weights) -> Weights:
+def draw_entries(root: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Gaussian symmetric matrices, given the root ``[bin, entry, mode]`` of their covariance."""
+    (a, b, _), deviation = entries(size), np.empty((len(root), size, size))
+    flat = np.einsum("qmk,qk->qm", root, rng.standard_normal(root.shape[::2]))
+    deviation[:, a, b] = deviation[:, b, a] = flat
+    return deviation
+
+
+def with_gaps(data: Matrices, weights: Weights) -> Weights:
     """Marginalise over the spectra that are absent, and over T_a E_b - T_b E_a if it is."""
     size, whitening = data.channel.size, weights.whitening
     assert isinstance(whitening, BinWhitening)
@@ -201,7 +209,10 @@ def _with_gaps(data: Matrices, weights: Weights) -> Weights:
     # Where the sky outshines the noise these are nearly parallel, so normal equations would fail.
     unused = ~missing[:, None, used] * np.eye(used.sum())
     frame, triangle = np.linalg.qr(np.concatenate([gaps, unused], axis=1))
+    frame, mix = np.ascontiguousarray(frame[:, : a.size]), whitening.mix
+    # A whitening applies its gaps before its mix, but these are directions after it.
+    change: dict = {"gaps": frame} if mix is None else {"mix": mix - frame @ (frame.mT @ mix)}
     return weights._replace(
-        whitening=replace(whitening, gaps=np.ascontiguousarray(frame[:, : a.size])),
+        whitening=replace(whitening, **change),
         logdet=weights.logdet + float(2 * np.log(np.abs(diagonal(triangle))).sum()),
     )

@@ -21,8 +21,8 @@ class MaskEffects:
         mask raises the diagonal, and makes neighbours anticorrelated by as much.
     unevenness
         ``[row]``: u, where a spectrum's variance goes as S² + 2vSN + u²N² for noise of uneven
-        depth. It is below 1 if the weights favour the deep pixels. It is measured from splits,
-        and is 1 without them.
+        depth. It is below 1 if the weights favour the deep pixels. It comes from a map of hits
+        or from splits, and is 1 with neither.
     index, moments
         Each row's mask, and ⟨w_a w_b w_c w_d⟩ / ⟨w_a w_b⟩ ⟨w_c w_d⟩ for any four masks.
     sky_unevenness
@@ -30,6 +30,12 @@ class MaskEffects:
     residual_scatter
         ``[bin]``: the diagonal of `correlation` for the residuals of a fit, which are mostly noise.
         By default it is that of the sky.
+    contrast
+        ``[bin, row]``: the factor on the foregrounds' power with which they scatter against the
+        noise. It is below 1 if they lie where the weighted noise is low. By default it is 1.
+    pairings, pairing_weights
+        ``[kind, a, b, c, d]`` and ``[bin, kind]``, if the masks differ. Their product takes the
+        place of the `moments` in bins of finite width: see `pairings_in`.
     """
 
     share: np.ndarray
@@ -40,10 +46,15 @@ class MaskEffects:
     moments: np.ndarray
     sky_unevenness: np.ndarray = field(default_factory=lambda: np.empty(0))
     residual_scatter: np.ndarray = field(default_factory=lambda: np.empty(0))
+    contrast: np.ndarray = field(default_factory=lambda: np.empty(0))
+    pairings: np.ndarray = field(default_factory=lambda: np.empty(0))
+    pairing_weights: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def __post_init__(self) -> None:
         if not self.sky_unevenness.size:
             object.__setattr__(self, "sky_unevenness", self.unevenness)
+        if not self.contrast.size:
+            object.__setattr__(self, "contrast", np.ones((len(self.share), self.unevenness.size)))
         if not self.residual_scatter.size:
             object.__setattr__(self, "residual_scatter", np.diag(self.correlation).copy())
 
@@ -53,6 +64,14 @@ class MaskEffects:
         squares = np.einsum("aabb->ab", self.moments)[self.index[:, None], self.index]
         return squares**2 / np.outer(*[np.diag(squares)] * 2)
 
+    def pairings_in(self, index: int) -> np.ndarray:
+        """``[a, b, c, d]``, by mask: the factor of S_ac S_bd in the covariance of the spectra ab
+        and cd of one bin, times its modes, and over the diagonal of `correlation`.
+        """
+        if not self.pairings.size:
+            return self.moments
+        return np.tensordot(self.pairing_weights[index], self.pairings, 1)
+
     def in_bins(self, keep: np.ndarray) -> "MaskEffects":
         return replace(
             self,
@@ -60,6 +79,8 @@ class MaskEffects:
             leak=self.leak[keep],
             correlation=self.correlation[keep][:, keep],
             residual_scatter=self.residual_scatter[keep],
+            contrast=self.contrast[keep],
+            pairing_weights=self.pairing_weights[keep if self.pairings.size else ...],
         )
 
     def in_rows(self, rows: np.ndarray, maps: np.ndarray) -> "MaskEffects":
@@ -70,4 +91,5 @@ class MaskEffects:
             unevenness=self.unevenness[rows],
             index=self.index[rows],
             sky_unevenness=self.sky_unevenness[rows],
+            contrast=self.contrast[:, rows],
         )

@@ -363,6 +363,11 @@ class Spectra(Layout):
         used = np.ix_(self.exists, self.exists)
         return self.covariance is None and bool(self.overlap[used].min() < 1)
 
+    @property
+    def fits_exponent(self) -> bool:
+        """Whether the masks differ, and are not known well enough to give the covariance."""
+        return self.unequal_masks and not (self.masks and self.masks.pairings.size)
+
     def _mean_over_splits(self, used: np.ndarray | bool) -> np.ndarray:
         """The mean over the pairs of maps that exist, and that ``used[map, map]`` marks."""
         held = (np.arange(self.splits) < self.split_counts[:, None]).ravel()

@@ -108,7 +108,7 @@ def suggest_dimension(
 
 
 def _exponent(spectra: Spectra, model: Model) -> float | None:
-    if model.mask_exponent is not None or not spectra.unequal_masks:
+    if model.mask_exponent is not None or not spectra.fits_exponent:
         return model.mask_exponent
     try:
         return fit_problem(Problem(spectra, model)).mask_exponent

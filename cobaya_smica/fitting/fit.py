@@ -92,7 +92,7 @@ def minimise(problem: Problem) -> Minimum:
     data, model = problem.data, problem.model
     criterion = _criterion(data, model)
     exponent = model.first_exponent
-    estimated = model.mask_exponent is None and data.spectra.unequal_masks
+    estimated = model.mask_exponent is None and data.spectra.fits_exponent
     solution = rough_solution(problem)
     steps = solution.steps
     if names := unanchored(problem):

@@ -20,12 +20,13 @@ class Depth(NamedTuple):
     """u and v of `MaskEffects`, and how the pattern changes the spectrum of w².
 
     With p scaled to the mean of w², ``changes[0]`` is C_L(p, p) - C_L(w², w²), and ``changes[1]``
-    is C_L(p, w²) - C_L(w², w²).
+    is C_L(p, w²) - C_L(w², w²). `pattern` has the coefficients of p.
     """
 
     u: float = 1.0
     v: float = 1.0
     changes: np.ndarray = np.zeros((2, 0))
+    pattern: np.ndarray | None = None
 
 
 def known_depth(sky: MaskedSky, variances: Sequence[np.ndarray]) -> Depth:
@@ -43,9 +44,9 @@ def known_depth(sky: MaskedSky, variances: Sequence[np.ndarray]) -> Depth:
     u2, v = np.sum(pairs * (powers * area @ powers.T)), powers.mean(axis=0) * even @ area
     if max(abs(u2 / fourth - 1), abs(v / fourth - 1)) < 1e-3:
         return Depth()
-    cl = _spectra(sky, [*powers, even], area, _FINEST)
+    alm, cl = _spectra(sky, [*powers, even], area, _FINEST)
     terms = np.array([np.tensordot(cl[:, :-1, :-1], pairs, 2), cl[:, :-1, -1].mean(axis=1)])
-    return _depth(u2 / fourth, v / fourth, terms - cl[:, -1, -1])
+    return _depth(u2 / fourth, v / fourth, terms - cl[:, -1, -1], alm[:-1].mean(axis=0))
 
 
 def measure_depth(sky: MaskedSky, noise: np.ndarray, width: int) -> Depth:
@@ -66,14 +67,14 @@ def measure_depth(sky: MaskedSky, noise: np.ndarray, width: int) -> Depth:
     chance = np.sqrt(fourth @ fourth) / fourth.sum()
     if abs(u2 - 1) < 10 * chance and abs(v - 1) < 5 * chance:
         return Depth()
-    cl = _spectra(sky, [power, even], area, 2 * width)
+    alm, cl = _spectra(sky, [power, even], area, 2 * width)
     # A squared Gaussian has two thirds of its mean square in its scatter, which is white.
     cl[:, 0, 0] -= 2 / 3 * np.sum((area * power) ** 2) / (4 * np.pi)
-    return _depth(u2, v, cl[:, 0].T - cl[:, 1, 1])
+    return _depth(u2, v, cl[:, 0].T - cl[:, 1, 1], alm[0])
 
 
-def _depth(u2: float, v: float, changes: np.ndarray) -> Depth:
-    return Depth(float(np.sqrt(u2)), float(min(v, np.sqrt(u2))), changes)
+def _depth(u2: float, v: float, changes: np.ndarray, pattern: np.ndarray) -> Depth:
+    return Depth(float(np.sqrt(u2)), float(min(v, np.sqrt(u2))), changes, pattern)
 
 
 def _sampled(sky: MaskedSky) -> tuple[np.ndarray, np.ndarray]:
@@ -82,12 +83,13 @@ def _sampled(sky: MaskedSky) -> tuple[np.ndarray, np.ndarray]:
     return sky.stride * sky.grid.areas(sky.sample) * np.ones(even.size), even
 
 
-def _spectra(sky: MaskedSky, maps: list[np.ndarray], area: np.ndarray, nside: int) -> np.ndarray:
-    """``[L, map, map]`` of sampled maps, at an `nside` or as near as the sample allows."""
+def _spectra(
+    sky: MaskedSky, maps: list[np.ndarray], area: np.ndarray, nside: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients of sampled maps and ``cl[L, map, map]``, at an `nside` or a lower one."""
     most = min(_FINEST, max(sky.grid.lmax / 6 / sky.stride**0.5, 8))
     coarse = Healpix(int(np.clip(nside, 8, most)))
     patches = coarse.holding(sky.grid.places(sky.sample))
     means = (np.bincount(patches, x * area, coarse.size) / coarse.areas(patches) for x in maps)
-    return harmonics.cross_spectra(
-        [harmonics.by_multipole(coarse.analyse(m[None], coarse.lmax)[0]) for m in means]
-    )
+    alm = np.array([coarse.analyse(m[None], coarse.lmax)[0] for m in means])
+    return alm, harmonics.cross_spectra(list(map(harmonics.by_multipole, alm)))

@@ -161,15 +161,16 @@ class Transforms:
                     for name, own in zip(fields, alm, strict=True):
                         fields[name].append(self._packed(own, grid))
                     self.reporter.progress(_TASK, len(self.rows) * survey.splits + split + 1, total)
+                noise = samples[0] - samples[-1]
+                depth = (
+                    known_depth(sky, variances) if variances else measure_depth(sky, noise, width)
+                )
+                if depth.pattern is not None:
+                    depth = depth._replace(
+                        pattern=rotate_alm(depth.pattern, grid.frame, self.frame)
+                    )
                 self.rows[spin, index] = Row(
-                    len(self._masks) - 1,
-                    first_mask,
-                    fsky,
-                    transfer,
-                    known_depth(sky, variances)
-                    if variances
-                    else measure_depth(sky, samples[0] - samples[-1], width),
-                    fields,
+                    len(self._masks) - 1, first_mask, fsky, transfer, depth, fields
                 )
         lmax = min(_SQUARE_LMAX, grid.lmax, 2 * extent + 2)
         square = grid.analyse(weights[None] ** 2, lmax, kept=grid.kept_rings(weights))

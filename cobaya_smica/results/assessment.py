@@ -53,7 +53,7 @@ def assess(
         covariance=covariance,
         goodness=Goodness(chi2 / data.scatter, dof, mismatch / data.scatter, expected),
         criterion=criterion,
-        mask_exponent=exponent if data.spectra.unequal_masks else None,
+        mask_exponent=exponent if data.spectra.fits_exponent else None,
         steps=steps,
         smooth=problem.gauge(smooth)[0].powers,
         total=total,
