@@ -143,7 +143,8 @@ def test_band_powers_under_the_planck_mask(real_data, unequal):
     assert abs(found.mean()) < 0.2
     assert found.std() == pytest.approx(1, abs=0.1)
     assert np.mean([fit.chi2 / fit.dof for fit in fits]) == pytest.approx(1, abs=0.15)
-    assert (fits[0].mask_exponent is not None) == unequal
+    assert fits[0].spectra.unequal_masks == unequal
+    assert fits[0].mask_exponent is None
 
 
 def test_channels_of_different_nside_and_lmax(tmp_path):
