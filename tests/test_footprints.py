@@ -108,18 +108,19 @@ def test_the_covariance_of_many_masks_is_saved_and_cut(tmp_path):
 
 @pytest.mark.parametrize("weighting", ["uniform", "inverse_variance"])
 def test_hits_give_the_scatter_of_maps_without_splits(weighting):
-    rng = np.random.default_rng(3)
-    sky = 3 * rng.standard_normal((100, X.size), np.float32)
-    channels = [{"maps": sky + rng.standard_normal(sky.shape) / HITS**0.5} for _ in range(3)]
-    spectra, dl = many_skies([c | {"hits": HITS} for c in channels], mask=CAP, weighting=weighting)
-    weights = CAP * (HITS if weighting != "uniform" else 1)
+    rng, hits = np.random.default_rng(3), 1 / (1 + 15 * np.clip(3 * Z, 0, 1) ** 2 * (Y > 0))
+    sky = rng.standard_normal((80, X.size), np.float32)
+    channels = [{"maps": sky + rng.standard_normal(sky.shape) / hits**0.5} for _ in range(3)]
+    spectra, dl = many_skies([c | {"hits": hits} for c in channels], mask=CAP, weighting=weighting)
+    weights = CAP * (hits if weighting != "uniform" else 1)
     assert spectra.fsky == pytest.approx(np.mean(weights**2) ** 2 / np.mean(weights**4), rel=1e-4)
-    noise = np.average(1 / HITS, weights=weights**2)
-    total = white_level(spectra)[:, None, None] * (9 + noise * np.eye(3))
+    noise = np.average(1 / hits, weights=weights**2)
+    total = white_level(spectra)[:, None, None] * (1 + noise * np.eye(3))
     found = whitened_variances(spectra, total, dl - total)
     assert found.mean() == pytest.approx(1, abs=0.1)
     blind = measure([{"maps": c["maps"][:1]} for c in channels], mask=weights)
-    assert abs(whitened_variances(blind, total, dl - total).mean() - 1) > 0.15
+    error = whitened_variances(blind, total, dl - total).mean() / found.mean()
+    assert error > 1.5 if weighting == "uniform" else error < 0.95
 
 
 @given(st.integers(0, 99), st.integers(3, 9), st.floats(-3, 6))
