@@ -7,9 +7,10 @@ import numpy as np
 
 from .._util.errors import InputError
 from .._util.progress import Reporter
+from ..data.bins import Bins
 from ..data.layout import row_lmax
 from ..data.spectra import Spectra
-from ..data.transfer import Transfer, TransferMatrix, leaking_fields
+from ..data.transfer import Transfer, TransferMatrix, leaking_fields, measured_bins
 from ..data.transfer_correction import correct_transfer
 from .survey import Survey
 
@@ -17,11 +18,11 @@ _SAME_MASK = 0.03  # as a change of its sky fraction
 
 
 def filtered_spectra(
-    survey: Survey, transfers: Sequence[Transfer | None], measure: Callable[[Survey], Spectra]
+    survey: Survey, bins: Bins, measure: Callable[[Survey, Bins], Spectra]
 ) -> Spectra:
     """Those that `measure` gives, corrected for each channel's filter, if any has one."""
-    if not any(transfers):
-        return measure(survey)
+    if not any(transfers := [channel.transfer for channel in survey.channels]):
+        return measure(survey, bins)
     for channel, transfer in zip(survey.channels, transfers, strict=True):
         if not isinstance(transfer, TransferMatrix) or transfer.shape is None:
             continue
@@ -30,14 +31,15 @@ def filtered_spectra(
                 f"channel {channel.name}: its `transfer` was estimated with `purify: "
                 f"{str(transfer.pure).lower()}`. Set that, or estimate it again."
             )
-    spectra = measure(replace(survey, fields=leaking_fields(survey.fields, transfers)))
+    fields = leaking_fields(survey.fields, transfers)
+    spectra = measure(replace(survey, fields=fields), measured_bins(bins, transfers))
     _check_masks(spectra, transfers)
     ends = row_lmax(spectra.bins, spectra.present)
 
     def beam(index: int, field: str, size: int) -> np.ndarray:
         return survey.channels[index].beam_values(ends[index], size, 0 if field == "T" else 2)
 
-    return correct_transfer(spectra, transfers, fields=survey.fields, beams=beam)
+    return correct_transfer(spectra, transfers, fields=survey.fields, lmin=bins.lmin[0], beams=beam)
 
 
 def _check_masks(spectra: Spectra, transfers: Sequence[Transfer | None]) -> None:

@@ -35,9 +35,8 @@ def map_spectra(
     """
     check_size(len(survey.fields) * len(survey.channels) * survey.splits, bins)
     recorder = Recorder(reporter or Warner())
-    transfers = [channel.transfer for channel in survey.channels]
     spectra = filtered_spectra(
-        survey, transfers, lambda one: decouple(Transforms(one, bins, pairs, recorder))
+        survey, bins, lambda one, own: decouple(Transforms(one, own, pairs, recorder))
     )
     return replace(spectra, warnings=tuple(recorder.warnings))
 
