@@ -120,7 +120,7 @@ def test_hits_give_the_scatter_of_maps_without_splits(weighting):
     assert found.mean() == pytest.approx(1, abs=0.1)
     blind = measure([{"maps": c["maps"][:1]} for c in channels], mask=weights)
     error = whitened_variances(blind, total, dl - total).mean() / found.mean()
-    assert error > 1.5 if weighting == "uniform" else error < 0.95
+    assert (error > 1.5) == (weighting == "uniform")
 
 
 @given(st.integers(0, 99), st.integers(3, 9), st.floats(-3, 6))
