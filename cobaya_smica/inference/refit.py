@@ -29,6 +29,8 @@ MISMATCH = "smica_mismatch"
 # cobaya refuses a theory with no parameters, so with nothing sampled it gets this constant.
 _PLACEHOLDER = "smica_refit"
 
+_SYMBOLS = {"cal": "y", "angle": r"\alpha", "birefringence": r"\beta"}
+
 _prepared: dict[str, Refit] = {}
 
 
@@ -125,8 +127,8 @@ def _latex(name: str) -> str:
     head, _, tail = name.partition("_")
     tail = tail.replace("D3000_", "").replace("_", r"\,")
     tail = r"\times".join(tail.split("x")) if tail[:1].isdigit() else tail
-    symbol = "y" if head == "cal" else rf"\mathrm{{{head}}}"
-    return (rf"D^{symbol}" if "D3000" in name else symbol) + rf"_\mathrm{{{tail}}}"
+    symbol = _SYMBOLS.get(head, rf"\mathrm{{{head}}}")
+    return (rf"D^{symbol}" if "D3000" in name else symbol) + rf"_\mathrm{{{tail}}}" * bool(tail)
 
 
 # The fingerprint stands for the files, so they may move.
