@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._util.linalg import diagonal, fisher_root, matrix_root
+from ..covariance.filters import Filtered
 from ..covariance.given import Given
 from ..data.bandpowers import FIELDS, BandPowers, default_terms
 from ..data.verdict import Verdict
@@ -25,7 +26,11 @@ def cmb_bandpowers(fit: Optimum, verdict: Verdict) -> BandPowers:
     spectra, bands, names = fit.spectra, fit.bands, list(fit.problem.cmbs)
     variance, cross = band_variances(fit, fit.covariance.within_bins)
     covariance = fit.covariance.of_powers(fit.problem.cmb_powers, spectra.masks)
-    given = fit.problem.data.covariance
+    given, linked = fit.problem.data.covariance, False
+    if isinstance(given, Filtered):
+        variances = diagonal(fit.covariance.within_bins)[:, fit.problem.cmb_powers]
+        added = given.across_bands(fit.total, dict(zip(names, variances.T, strict=True)))
+        covariance, linked = covariance + added, bool(added.any())
     skewed = not isinstance(given, Given) or given.follows_sky
     bandpowers = BandPowers(
         field=np.repeat(names, len(spectra.bins))[bands],
@@ -38,7 +43,7 @@ def cmb_bandpowers(fit: Optimum, verdict: Verdict) -> BandPowers:
         cross=cross,
         fiducial=fit.by_band(fit.smooth) if skewed else None,
         offset=np.ravel([_offset(fit, name) for name in names])[bands] if skewed else None,
-        default_covariance="full" if spectra.covariance else None,
+        default_covariance="full" if spectra.covariance or linked else None,
         default_nuisance=default_terms(names),
         aberration=spectra.aberration,
         super_sample=spectra.super_sample,
