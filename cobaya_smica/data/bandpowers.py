@@ -11,12 +11,14 @@ import numpy as np
 from .._util.csv_table import write_csv
 from .._util.errors import InputError, suggest
 from .._util.files import PathLike, fingerprint
+from .._util.shown import Shown
 from ..sky.fiducial import check_level, starts_at_quadrupole
 from .bins import window_fingerprint
 from .dilation import aberrated
 from .verdict import Verdict
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from scipy.sparse import csr_array
 
 FIELDS = ("TT", "TE", "EE", "BB")
@@ -31,7 +33,7 @@ Whitener = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BandPowers:
+class BandPowers(Shown):
     """Band powers as D_l in µK². Every array is flat, with an entry for each band.
 
     Attributes
@@ -265,6 +267,14 @@ class BandPowers:
         from .. import write_bandpowers
 
         write_bandpowers(self, path)
+
+    def plot(
+        self, theory: np.ndarray | Mapping[str, np.ndarray] | None = None, label: str = "theory"
+    ) -> "Figure":
+        """Draw the band powers and their residuals from a `theory`. See `plot_bandpowers`."""
+        from .. import plot_bandpowers
+
+        return plot_bandpowers(self, theory, label)
 
     def save_csv(self, path: PathLike) -> None:
         rows = zip(self.field, self.ell, self.dl, self.sigma, strict=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._util.errors import InputError
 from .._util.files import PathLike, fingerprint
+from .._util.shown import Shown
 from ..sky.fiducial import check_level
 from ..sky.shapes import dl_factor
 from .bins import Bins, window_fingerprint
@@ -29,6 +30,7 @@ from .layout import (
 from .mask_effects import MaskEffects
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from scipy.sparse import csr_array
 
 # Sky fractions this close are one mask's, rounded in two ways. No typed pair has just this ratio.
@@ -36,7 +38,7 @@ _SAME_FSKY = 1.23e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Spectra(Layout):
+class Spectra(Layout, Shown):
     """Spectra corrected for masks, beams and pixels, as D_l in µK², in a `Layout`.
 
     The auto-spectra keep their noise, unless a `covariance` or the `noise` is given.
@@ -256,6 +258,12 @@ class Spectra(Layout):
         from .. import write_spectra
 
         write_spectra(self, path)
+
+    def plot(self, pairs: Sequence[tuple[str, str]] = ()) -> "Figure":
+        """Draw the spectra of some `pairs` of channels, or each channel's. See `plot_spectra`."""
+        from .. import plot_spectra
+
+        return plot_spectra(self, pairs)
 
     def with_modes(self, modes: Sequence[float] | np.ndarray) -> "Spectra":
         """State how many independent modes each bin has in the channel of widest `fsky`."""

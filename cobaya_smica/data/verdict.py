@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._util.errors import FitError
+from .._util.shown import Shown
 
 IMPROBABLE = 1e-4
 """The chance that one test condemns a right model."""
@@ -21,7 +22,7 @@ class BadFitError(FitError):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verdict(Shown):
     """What is amiss with a result, in sentences. It is stored with the result.
 
     Attributes

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._util.errors import InputError
+from .._util.shown import Shown
 from ..data.bandpowers import BandPowers
 from ..data.channel import Channel
 from ..data.layout import channel_index
@@ -18,9 +19,12 @@ from .derived import Estimate, Spectrum
 from .montecarlo import MismatchBands, mismatch_bands, subset_mismatch
 from .optimum import Optimum
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Fit(Optimum):
+class Fit(Optimum, Shown):
     """A converged fit: its band powers, its parameters, its components and its verdict."""
 
     def __repr__(self) -> str:
@@ -116,6 +120,12 @@ class Fit(Optimum):
     ) -> MismatchBands:
         """That mismatch, beside those of simulations of the model that are fitted in turn."""
         return mismatch_bands(self, [channels], draws=draws, seed=seed)[0]
+
+    def plot(self, kind: str = "components") -> "Figure":
+        """Draw the "components", "seds", "bandpowers", "mismatch" or "pairs". See `plot_fit`."""
+        from .. import plot_fit
+
+        return plot_fit(self, kind)
 
     def summary(self) -> str:
         """The model and the goodness of fit, in words."""
