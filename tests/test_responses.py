@@ -272,7 +272,7 @@ def test_a_known_leakage_is_removed(tmp_path):
     for d in DEEP:
         x = -2 * np.log(gaussian_beam(d.fwhm, LMAX))
         table = np.c_[ELL, -0.002 * x, 0.001 + 0.003 * x]
-        np.savetxt(tmp_path / f"{d.name}.csv", table, delimiter=",", header="ell,TB,TE")
+        np.savetxt(tmp_path / f"{d.name}.csv", table, delimiter=",", header="ell,gamma_TB,gamma_TE")
     response = {"type": "leakage", "template": "{channel}.csv"}
     result = fit(spectra, tmp_path, components=["cmb"], responses=[response])
     assert misfit(result) < 0.5

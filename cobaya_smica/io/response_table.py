@@ -1,25 +1,33 @@
 """Tables of a beam's errors, and of its leakage. Each is interpolated to every multipole."""
 
+import re
+
 import numpy as np
 
 from .._util.errors import InputError, blame
 from .._util.files import PathLike
-from .tables import Table, is_multipole, read_table
+from .tables import Column, Table, is_multipole, read_table
 
 Span = tuple[float, float]
 """The lowest and the highest multipole that a table must reach."""
 
+_LEAKED = re.compile(r"(?i)(?<![a-z])(?:t2?|tto)?([eb])[^a-z]*$")
 MAX_MODES = 50
 MAX_ROWS = 4000  # of a covariance
 _LEFT_OUT = 1e-4  # of a covariance's trace
 _LARGEST = 0.3  # fractional error; beyond it a column is something else, such as the beam
 
 
-def _columns(table: Table) -> tuple[np.ndarray, np.ndarray]:
-    """The first column, which is l, and ``[row, column]`` of the others."""
-    columns = table.columns
+def _in_order(table: Table) -> list[Column]:
+    """That of l, which is the first unless it is named, and then the others."""
+    columns = sorted(table.columns, key=lambda column: not is_multipole(column.label))
     if len(columns) < 2 or (columns[0].label and not is_multipole(columns[0].label)):
-        raise InputError(f"it needs l first, and then its values. {table.listing}")
+        raise InputError(f"it needs a column headed `l`, and then its values. {table.listing}")
+    return columns
+
+
+def _numbers(columns: list[Column]) -> tuple[np.ndarray, np.ndarray]:
+    """l, and ``[row, column]`` of the other columns."""
     if len({column.values.size for column in columns}) > 1:
         raise InputError("its columns differ in length. Give one row for each l.")
     values = np.transpose([column.values for column in columns])
@@ -31,7 +39,7 @@ def _columns(table: Table) -> tuple[np.ndarray, np.ndarray]:
 def _interpolated(ell: np.ndarray, values: np.ndarray, span: Span, size: int) -> np.ndarray:
     """``[l, column]``, from l = 0 to below `size`."""
     if np.any(np.diff(ell) <= 0):
-        raise InputError("its first column does not rise from row to row. Give l there, in order.")
+        raise InputError("its multipoles do not rise from row to row. Put them in order.")
     if ell[0] > span[0] or ell[-1] < span[1]:
         raise InputError(
             f"it covers l = {ell[0]:g} to {ell[-1]:g}, but is needed from {span[0]:g} to "
@@ -50,7 +58,7 @@ def _small(values: np.ndarray, span: Span, remedy: str) -> np.ndarray:
 def read_modes(path: PathLike, span: Span, size: int, with_beam: bool) -> np.ndarray:
     """``[l, mode]``: δB_l / B_l. `with_beam` says that the columns are l, B_l and each δB_l."""
     with blame(path):
-        modes = _interpolated(*_columns(read_table(path)), span, size)
+        modes = _interpolated(*_numbers(_in_order(read_table(path))), span, size)
         if with_beam:
             beam, modes = modes[:, :1], modes[:, 1:]
             if not (modes.size and np.all(beam[int(span[0]) : int(span[1]) + 1] > 0)):
@@ -71,7 +79,7 @@ def covariance_modes(path: PathLike, spans: list[Span], size: int) -> list[np.nd
     Each row holds l and then that row of the matrix. There is a block of rows for each span.
     """
     with blame(path):
-        ell, matrix = _columns(read_table(path))
+        ell, matrix = _numbers(_in_order(read_table(path)))
         if ell.size > MAX_ROWS:
             raise InputError(f"it is beyond the limit of {MAX_ROWS} rows. Keep every tenth l.")
         scale = np.abs(matrix).max()
@@ -102,18 +110,20 @@ def covariance_modes(path: PathLike, spans: list[Span], size: int) -> list[np.nd
 def read_leakage(path: PathLike, field: str, span: Span, size: int) -> np.ndarray:
     """``[l, 1]``: the share of T that leaks into a field.
 
-    Its column is named for the field, as in E or TE, or else E comes first and B second.
+    Its column is named for the field, as in E or gamma_TE, or else E comes first and B second.
     """
     with blame(path):
         table = read_table(path)
-        ell, values = _columns(table)
-        keys = [column.key for column in table.columns[1:]]
-        ends = [key[-1:].upper() if len(key) <= 2 else "" for key in keys]
+        ell, *others = _in_order(table)
+        others = [column for column in others if not column.is_error]
+        ends = [m[1].upper() if (m := _LEAKED.search(c.label)) else "" for c in others]
         index = ends.index(field) if field in ends else "EB".index(field)
-        if field not in ends and (set(ends) & set("EB") or not index < len(keys) <= 2):
+        if (
+            field not in ends and (set(ends) & set("EB") or not index < len(ends) <= 2)
+        ) or ends.count(field) > 1:
             raise InputError(
                 f"it is not clear which column is the leakage into {field}. {table.listing} Head "
                 f"it {field}, or leave {field} out of the response's `fields`."
             )
-        leakage = _interpolated(ell, values[:, [index]], span, size)
+        leakage = _interpolated(*_numbers([ell, others[index]]), span, size)
         return _small(leakage, span, "Give the leaked beam over the main one, not in per cent.")
