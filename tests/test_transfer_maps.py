@@ -18,6 +18,7 @@ from cobaya_smica.analysis.simulator import Simulator, Truth
 from cobaya_smica.analysis.stages import Analysis
 from cobaya_smica.cli.app import app
 from cobaya_smica.cosmology.references import Reference
+from cobaya_smica.data.transfer import with_lower_bins
 from cobaya_smica.maps.car import Car
 from cobaya_smica.maps.healpix import Healpix
 from cobaya_smica.simulation.ring_filter import RingFilter
@@ -158,6 +159,28 @@ def test_bands_measure_what_goes_from_bin_to_bin():
     spectra = smica.map_spectra(sky, BINS)
     assert spectra.bins.lmin.tolist() == [8, 14, 20]
     assert spectra.window[[1], :8].sum() == pytest.approx(expected, rel=0.2)
+
+
+def test_bright_scales_below_the_bins_are_measured_and_subtracted():
+    """The filter turns a little of each E mode below l = 8 into a B mode twelve multipoles up."""
+    higher = np.flatnonzero((ELL >= 14) & (ELL < 20) & (M <= ELL - 12))
+
+    def moved(alm):
+        alm = alm.copy()
+        alm[2, higher] += alm[1, higher - 12] / 10
+        return as_maps(alm)
+
+    bins, bands = smica.Bins.linear(8, 26, 6), [(2, 8), (8, LMAX)]
+    wider = with_lower_bins(bins, [2, 8])
+    assert wider.lmin.tolist() == BINS.lmin.tolist()
+    survey = survey_of({"a": as_maps(draw(0, "E"))}, "B")
+    transfer = smica.estimate_transfer(survey, wider, skies(moved, ("E", "B"), 12, bands))
+    sky = moved(30 * draw(99, "E"))  # far above the fiducial spectrum
+    raw, corrected = (
+        smica.map_spectra(survey_of({"a": sky}, "B", {"a": t}), bins) for t in (None, transfer)
+    )
+    assert corrected.bins.lmin.tolist() == [8, 14, 20]
+    assert abs(corrected.dl[1, 0, 0]) < 0.3 * raw.dl[1, 0, 0]
 
 
 @pytest.mark.parametrize("boost", [1, 12])
