@@ -183,7 +183,12 @@ def test_tables_of_b_are_cleared_of_the_e_that_leaked(tmp_path, transfer):
     [
         ("tf.txt", "", "isotropic: false"),
         ("tf.npz", "", "Make it with `cobaya-smica transfer`"),
-        ({"file": "tf.txt", "isotropic": True}, "2 0.5\n3 0.6\n4 0.7\n", "ends at l = 4"),
+        ({"file": "tf.txt", "isotropic": True}, "2 0.5\n3 0.6\n4 0.7\n", "from l = 2 to 4"),
+        (
+            {"file": "tf.txt", "isotropic": True},
+            "".join(f"{n} 0.5\n" for n in range(25, 200)),
+            "from l = 25 to 199, but is needed from 20",
+        ),
         ({"file": "tf.txt", "isotropic": True}, "2 50\n3 60\n4 70\n", "peaks at 70"),
         ({"file": "tf.txt", "isotropic": True}, "2 .5 .1\n3 .6 .1\n4 .7 .1\n", "which column"),
         ({"file": "tf.txt", "isotropic": True}, "10 .5\n20 .6\n30 .7\n", "l = 11 has no row"),

@@ -35,6 +35,10 @@ def require_gain(gains: np.ndarray) -> None:
         )
 
 
+def _first_known(values: np.ndarray) -> int:
+    return int(np.isfinite(values).argmax())
+
+
 @dataclass(frozen=True, eq=False)
 class TransferFunction:
     """T_l, the share of a channel's power that its filter passes at each multipole.
@@ -43,7 +47,7 @@ class TransferFunction:
     ----------
     values
         T_l from l = 0 for every spectrum, or a mapping from any of TT, EE, BB, TE and EE_to_BB.
-        EE and BB stand in for each other.
+        EE and BB stand in for each other. It may open with NaN, where it is not known.
     isotropic
         True if every mode of a multipole is scaled alike, by √T_l, as a beam scales it. False if
         the share T_l of the modes is kept whole and the rest is lost, as in a filter along scans.
@@ -62,28 +66,36 @@ class TransferFunction:
         for name, values in columns.items():
             if name not in BY_MULTIPOLE:
                 raise InputError(f"there is no transfer '{name}'. {suggest(name, BY_MULTIPOLE)}")
-            if values.ndim != 1 or values.size < 3 or not np.all(np.isfinite(values[2:])):
+            known = values[max(_first_known(values), 2) :] if values.ndim == 1 else np.empty(0)
+            if not known.size or not np.isfinite(known).all():
                 raise InputError(f"give the transfer function {name} at each l from 0.")
             if name != "EE_to_BB":
-                require_gain(values[2:])
-            if values[2:].min() < -LEAST_GAIN:
+                require_gain(known)
+            if known.min() < -LEAST_GAIN:
                 raise InputError(f"the transfer function {name} is negative. Give that of power.")
-            columns[name] = np.maximum(np.nan_to_num(values), 0)
+            columns[name] = np.maximum(values, 0)
         if polarised := [columns[name] for name in ("EE", "BB") if name in columns]:
             columns = {"EE": polarised[0], "BB": polarised[0]} | columns
         object.__setattr__(self, "columns", columns)
+
+    @property
+    def lmin(self) -> int:
+        """Where it is first known. One that is empty there is taken to be so below too."""
+        firsts = [(first := _first_known(x), x[first]) for x in self.columns.values()]
+        return max((first for first, value in firsts if value > LEAST_GAIN), default=0)
 
     @property
     def lmax(self) -> int:
         return min(values.size for values in self.columns.values())
 
     def column(self, name: str, size: int) -> np.ndarray:
-        """One of `BY_MULTIPOLE` below l = `size`, continued with its last value."""
+        """One of `BY_MULTIPOLE` below l = `size`, continued with its first and last values."""
         if name == "EE_to_BB" and name not in self.columns:
             return np.zeros(size)
         if name not in self.columns:
             raise InputError(f"its `transfer` has no {name}. Add it, or change `fields`.")
-        return np.interp(np.arange(size), np.arange(self.columns[name].size), self.columns[name])
+        known = np.flatnonzero(np.isfinite(values := self.columns[name]))
+        return np.interp(np.arange(size), known, values[known])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -15,7 +15,6 @@ from ..sky.fiducial import fiducial
 from .bins import window_fingerprint
 from .channel_filters import ChannelFilters
 from .filter_effects import FilterEffects
-from .layout import row_lmax
 from .spectra import Spectra
 from .stripes import noise_clumping
 from .transfer import LEAST_GAIN, SPECTRA, Transfer
@@ -61,13 +60,16 @@ def correct_transfer(
     filters = ChannelFilters(names, transfers, spectra.bins, fields)
     if filters.matrix and filters.matrix.shape is not None and beams is None:
         raise InputError(_MAPS_ONLY)
-    ends = np.reshape(row_lmax(spectra.bins, spectra.present), (-1, len(names))).max(axis=0)
-    for channel, function, end in zip(spectra.channels, filters.functions, ends, strict=True):
-        with blame(f"channel {channel.name}"):
-            if function and function.lmax < end:
+    wanted = spectra.bins.within(lmin, None)
+    for index, function in enumerate(filters.functions):
+        used = wanted & spectra.present[:, index :: len(names)].any(axis=(1, 2))
+        if function and used.any():
+            low, high = spectra.bins.lmin[used][0], spectra.bins.lmax[used][-1]
+            if function.lmin > low or function.lmax < high:
                 raise InputError(
-                    f"its `transfer` ends at l = {function.lmax - 1}, but is needed up to "
-                    f"l = {end - 1}. Give a longer one, or lower `lmax`."
+                    f"channel {names[index]}: its `transfer` goes from l = {function.lmin} to "
+                    f"{function.lmax - 1}, but is needed from {low} to {high - 1}. Give a longer "
+                    "one, or change `lmin` and `lmax`."
                 )
     corrected = _Correction(spectra, filters, beams).spectra(lmin).in_fields(fields)
     for index, name in enumerate(names):

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, vstack
 from .._util.archive import read_archive, write_archive
 from .._util.errors import InputError, blame
 from .._util.files import PathLike, locate
-from ..data.bins import Bins
+from ..data.bins import MAX_ELL, Bins
 from ..data.transfer import BY_MULTIPOLE, SPECTRA, TransferFunction, TransferMatrix
 from .tables import by_multipole, is_multipole, name_key, read_table
 
@@ -17,6 +17,8 @@ _KIND = "transfer"
 _ARRAYS = ("scatter", "clumping", "correlation", "shape", "fsky")
 _NAMES = {name_key(name): name for name in BY_MULTIPOLE} | {"t": "TT", "e": "EE", "b": "BB"}
 _NAMES |= {"tttott": "TT", "eetoee": "EE", "bbtobb": "BB", "tetote": "TE", "ee2bb": "EE_to_BB"}
+_NAMES |= {"eebb": "EE_to_BB"}
+_GENERAL = ("transfer", "transferfunction", "tf", "tl", "tell", "fl", "fell")
 
 
 def write_transfer_matrix(transfer: TransferMatrix, path: PathLike) -> None:
@@ -54,7 +56,7 @@ def read_transfer_function(
 ) -> TransferFunction:
     """A table of l and T_l, or of l and columns named TT, EE, BB, TE and EE_to_BB.
 
-    `column` chooses one for every spectrum. Below the table's first l, the filter passes nothing.
+    `column` chooses one for every spectrum.
     """
     table = read_table(path, is_key=lambda label: is_multipole(label) or name_key(label) in _NAMES)
     with blame(path):
@@ -62,6 +64,8 @@ def read_transfer_function(
             raise InputError(f"it has no column of l. {table.listing} Add one.")
         others = [c for c in table.columns if c is not ell and not c.is_error]
         named = {_NAMES[c.key]: c for c in others if c.key in _NAMES}
+        if not named:
+            others = [c for c in others if c.key in _GENERAL] or others
         # A lone column is for every spectrum, unless it names one: T is also T_l.
         if column is not None or (len(others) == 1 and (not named or others[0].key == "t")):
             named = dict.fromkeys(
@@ -69,13 +73,7 @@ def read_transfer_function(
             )
         elif not named or len(named) < sum(c.key in _NAMES for c in others):
             raise table.unclear("the transfer function of TT, EE or BB")
-        held = ell.values[np.isfinite(ell.values)]
-        span = (
-            max(int(held.min(initial=np.inf if held.size else 0)), 2),
-            int(held.max(initial=2)) + 1,
-        )
-        values = {
-            name: np.nan_to_num(by_multipole(ell.values, own.values, *span))
-            for name, own in named.items()
-        }
+        held = np.clip(np.nan_to_num(ell.values), 2, MAX_ELL)
+        span = int(held.min()), int(held.max()) + 1
+        values = {name: by_multipole(ell.values, own.values, *span) for name, own in named.items()}
         return TransferFunction(values, isotropic=isotropic)
