@@ -6,13 +6,18 @@ from functools import cache
 
 import numpy as np
 import pytest
+from cobaya.model import get_model
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from skies import ROOT, quickstart
 
 import cobaya_smica as smica
+from cobaya_smica.analysis.stages import Analysis
 from cobaya_smica.campaign.true_instrument import true_values
+from cobaya_smica.cosmology.references import REFERENCES
 from cobaya_smica.covariance.derivatives import dense
 from cobaya_smica.fitting.refit import Refit
+from cobaya_smica.inference.fisher import best_fit
 from cobaya_smica.io.beams import gaussian_beam
 from cobaya_smica.model.parameters import Point
 from cobaya_smica.model.presets import complete
@@ -279,6 +284,17 @@ def test_a_known_leakage_is_removed(tmp_path):
     assert "the given leakage" in result.summary()
     with warnings.catch_warnings(action="ignore"):
         assert misfit(fit(spectra, components=["cmb"])) > 100
+
+
+def test_plancks_leakage_is_found_and_its_cosmology_is_plik_lites(real_data, tmp_path):
+    file = ROOT / "yamls/planck_pr3_ttteee.yaml"
+    spectra = Analysis(file, tmp_path, data_dir=real_data / "planck_pr3").spectra()
+    result = fit(spectra)
+    assert fit(spectra, leakage=0).chi2 - result.chi2 > 25
+    best = best_fit(get_model(quickstart("planck_ttteee", bandpowers=result.bandpowers)))
+    found, plik = dict(zip(best.names, best.point, strict=True)), REFERENCES["planck2018_ttteee"]
+    for name in ("ombh2", "omch2", "theta_MC_100", "ns"):
+        assert abs(found[name] - plik.means[name]) < plik.sigmas[name], name
 
 
 @dataclass

@@ -24,5 +24,8 @@ data:
 
 bins: {lmin: 30, lmax: 2505, width: 15}
 
+# These spectra lack Planck's correction for the beams' leakage of T into E. The default model fits
+# it in each channel, and carries what the channels share into the errors.
+
 cobaya: cobaya/planck_ttteee.yaml
 reference: planck2018_ttteee
