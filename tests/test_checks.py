@@ -163,14 +163,34 @@ def test_it_names_and_measures_an_error_of_the_instrument(errors, test, words, s
 
 def test_a_model_that_strains_its_priors_is_no_evidence_against_the_main_one():
     findings = check(simulate(planck_sky(4), 0, smica.Bins.linear(100, 200, 100)))
-    assert "fits worse" in findings.tests["parametric model"].remark
+    assert "misfits" in findings.tests["parametric model"].remark
     assert not findings.alarm
     assert dict(findings.skipped)["low against high l"] == "the data have one bin"
 
 
 def test_a_foreground_that_the_model_lacks_raises_an_alarm():
     findings = check(simulate(planck_sky(3), 0, BINS), replace(ALONE, calibration=0.02))
-    assert "default model" in [test.name for test in findings.failed]
+    assert findings.worst.kind == "model"
+    assert "points to the foregrounds" in findings.sentence()
+
+
+def test_it_places_a_spike_that_only_the_verdict_sees(no_rungs):
+    spectra = simulate(planck_sky(3), 3, smica.Bins.linear(100, 2020, 10))
+    dl = spectra.dl.copy()
+    for q, sign in ((140, 1), (141, -1)):
+        dl[q, :2, 4:] = dl[q, 4:, :2] = dl[q, 0, 4] + 800 * sign
+    sentence = check(replace(spectra, dl=dl)).sentence()
+    assert "the model does not fit" in sentence
+    assert "worst at l = 1" in sentence
+
+
+def test_it_runs_where_no_cosmology_comes_near(no_rungs):
+    """Every spectrum has a ripple of 30% from bin to bin."""
+    spectra = observe(0, "T")
+    ripple = 1 + 0.3 * (-1.0) ** np.arange(len(BINS))
+    findings = check(replace(spectra, dl=spectra.dl * ripple[:, None, None]), ALONE)
+    assert "the cosmology does not fit" in findings.sentence()
+    assert all(np.isfinite(test.chi2) for test in findings.tests.values())
 
 
 def test_a_clean_sky_passes_and_every_missing_test_has_a_reason():
@@ -249,7 +269,8 @@ def test_a_model_that_cannot_be_fitted_has_a_stand_in(no_rungs):
     findings = check(simulate(planck_sky(3), 3, BINS), twice)
     assert "default model stands in" in findings.stand_in
     assert "degenerate" in findings.stand_in
-    assert findings.sentence().startswith("Something is amiss: the model cannot be fitted")
+    assert findings.alarm
+    assert "the model cannot be fitted" in findings.sentence()
 
 
 def analysis_of(spectra, folder, **keys):
@@ -266,7 +287,7 @@ def test_the_command_explains_a_bad_fit(tmp_path, no_drawing):
     run = CliRunner().invoke(app, ["check", str(file), "-o", str(out)])
     assert run.exit_code == 0
     last = run.stdout.splitlines()[-1]
-    assert last.startswith("Something is amiss: the result fails its verdict")
+    assert last.startswith("Something is amiss: the model does not fit")
     assert "channel 143, as if the beam" in last
     with (out / "checks.csv").open(encoding="utf-8") as stream:
         rows = list(csv.DictReader(stream))

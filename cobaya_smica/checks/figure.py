@@ -110,7 +110,8 @@ def _group(test: Outcome) -> tuple[str, bool, bool]:
 def _title(test: Outcome) -> str:
     if test.name in ("low l", "high l"):
         return "$" + test.remark.replace("l", r"\ell").replace("≥", r"\geq") + "$"
-    return plain(test.name + (" (fits worse)" if test.kind == "model" and test.remark else ""))
+    gist = test.remark.partition(":")[0] if test.kind == "model" else ""
+    return plain(f"{test.name} ({gist})" if gist else test.name)
 
 
 def _nulls(axes: Any, title: str, nulls: list[tuple[Null, bool]]) -> None:

@@ -39,6 +39,8 @@ class Findings(Shown):
         The tests that were made, by name; and those that the data cannot give, with the reasons.
     verdict
         That on the main fit and on its cosmology.
+    worst_bins
+        The multipoles at which that fit is improbably bad, if there are any.
     unexplained
         If the `worst` test is of an error of the instrument, the tests that still fail without it.
     stand_in
@@ -49,6 +51,7 @@ class Findings(Shown):
     tests: dict[str, Outcome]
     skipped: list[Skipped]
     verdict: Verdict
+    worst_bins: str = ""
     unexplained: list[str] | None = None
     stand_in: str = ""
 
@@ -99,9 +102,12 @@ class Findings(Shown):
         if not self.alarm:
             return f"Nothing is amiss: all {count} tests pass."
         faults = ["the model cannot be fitted"] if self.stand_in else []
-        faults += [] if self.verdict.passed else ["the result fails its verdict"]
+        # A verdict's sentence opens with its gist, in capitals.
+        gists = (failure.partition(":")[0] for failure in self.verdict.failures[:1])
+        faults += [gist.lower().replace("cmb", "CMB") for gist in gists]
         if not failed:
-            return f"Something is amiss: {' and '.join(faults)}, but no test says where."
+            where = f", and the misfit is worst at {self.worst_bins}" if self.worst_bins else ""
+            return f"Something is amiss, though every test passes: {', '.join(faults)}{where}."
         faults.append(f"{len(failed)} of {count} tests {'fail' if failed[1:] else 'fails'}")
         rivals = (test.suspect for test in failed if test.evidence > failed[0].evidence - _RIVAL)
         where = "; or else to ".join(list(dict.fromkeys(rivals))[:3])

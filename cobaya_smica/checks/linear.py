@@ -157,11 +157,10 @@ class LinearFit:
         vectors = self._beside(local, vectors.copy())
         return vectors - shared @ (shared.T @ vectors)
 
-    def misfit(self, *, priors: bool) -> tuple[float, float]:
-        """The chi² at the best fit, with or without the `priors`; and the mean of that without."""
+    def misfit(self) -> tuple[float, float]:
+        """The chi² of the spectra at the best fit, and its expected value."""
         local, shared, _ = self.whole
-        residual = self.leftover(self.y[:, None])
-        chi2 = np.sum((residual if priors else self.of_spectra(residual)) ** 2)
+        chi2 = np.sum(self.of_spectra(self.leftover(self.y[:, None])) ** 2)
         leverage = np.sum(local[:, : self._entries] ** 2) + np.sum(self.of_spectra(shared) ** 2)
         return float(chi2), float(self.space.fitted.sum() - leverage)
 

@@ -41,7 +41,7 @@ class Outcome:
         By parameter, in errors of the main result: the shift, and its standard deviation if
         nothing is amiss. A null spectrum has neither.
     remark
-        Its range of l, the best fit of an error of the instrument, or that its model fits worse.
+        Its range of l, the best fit of an error of the instrument, or how its model fits.
     nulls
         The spectra to draw.
     effect

@@ -18,6 +18,7 @@ from .outcome import Outcome, Skipped, shift_chi2
 
 RUNGS = ("parametric", "default", "blind")
 _WORSE = 2.0  # σ, by which a model's chi² must exceed the main one's for it to be the one at fault
+_BETTER = 5.0  # σ, with a margin since the models need not be nested
 _UNSHARED = 5.0  # the fewest degrees of freedom in which two models differ
 
 
@@ -74,22 +75,22 @@ def rung_test(main: LinearFit, rung: str, other: LinearFit) -> Outcome:
     """The shift under another model, and its scatter if both are right.
 
     The two weigh the spectra differently, and so they do the priors that they share. The rest of
-    their priors err independently. If the other model, with its cosmology, fits the spectra worse
-    by X in chi², that misfit alone can move it by √X times the scatter from the spectra.
+    their priors err independently. If the other model misfits, it is no evidence against the main
+    one, and its shift is added to the scatter. If it fits far better, the fall in chi² is the test.
     """
-    change = other.of_spectra(other.whole.weights) - main.of_spectra(main.whole.weights)
-    noise = np.tensordot(change, change, ((0, 1), (0, 1)))
+    spectra = other.of_spectra(other.whole.weights) - main.of_spectra(main.whole.weights)
     first, second = main.prior_weights, other.prior_weights
-    priors = np.vstack([first.get(name, 0) - second.get(name, 0) for name in first | second])
-    scatter = noise + priors.T @ priors
-    # A model can fit the spectra by straining its priors, and then fails its verdict.
-    strained, remark = not other.fit.verdict.passed, ""
-    (chi2, dof), (own_chi2, own_dof) = (each.misfit(priors=strained) for each in (other, main))
-    excess = (chi2 - dof) - (own_chi2 - own_dof)
-    if excess > _WORSE * np.sqrt(2 * max(abs(dof - own_dof), _UNSHARED)):
-        scatter, remark = scatter + excess * noise, f"fits worse, by {excess:.0f} in chi²"
-    shift = other.values - main.values
-    return Outcome(
+    priors = [first.get(name, 0) - second.get(name, 0) for name in first | second]
+    change, shift = np.vstack([*spectra, *priors]), other.values - main.values
+    (chi2, dof), (own_chi2, own_dof) = other.misfit(), main.misfit()
+    excess, unshared = (chi2 - dof) - (own_chi2 - own_dof), max(abs(dof - own_dof), _UNSHARED)
+    remark = ""
+    if not other.fit.verdict.passed:
+        remark = "misfits: it fails its verdict"
+    elif excess > _WORSE * np.sqrt(2 * unshared):
+        remark = f"misfits: its chi² is worse by {excess:.0f}"
+    scatter = change.T @ change + (np.outer(shift, shift) if remark else 0.0)
+    test = Outcome(
         f"{rung} model",
         "model",
         f"the foregrounds, since the {rung} model gives other parameters",
@@ -98,3 +99,11 @@ def rung_test(main: LinearFit, rung: str, other: LinearFit) -> Outcome:
         np.sqrt(np.diag(scatter)) / main.sigma,
         remark,
     )
+    better = replace(
+        test,
+        suspect=f"the foregrounds, since the {rung} model fits far better",
+        chi2=unshared - excess,
+        dof=unshared,
+        remark=f"fits better: its chi² is lower by {own_chi2 - chi2:.0f}",
+    )
+    return better if not remark and better.evidence > max(test.evidence, _BETTER**2) else test

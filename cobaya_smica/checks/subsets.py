@@ -33,7 +33,8 @@ def subset_tests(main: LinearFit) -> Iterator[Outcome | Skipped]:
     if len(measured) < 2:
         yield Skipped("each field alone", f"the data have only {measured[0]}")
     for name in measured if len(measured) > 1 else ():
-        yield _part(main, f"{name} alone", f"the {name} spectra", space.spectrum != name)
+        suspect = f"a disagreement between {name} and the other spectra"
+        yield _part(main, f"{name} alone", suspect, space.spectrum != name)
 
 
 def _leverage(main: LinearFit, weights: np.ndarray) -> np.ndarray:

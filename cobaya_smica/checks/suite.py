@@ -8,9 +8,10 @@ from .._util.files import PathLike
 from .._util.progress import Progress, silent
 from ..analysis.cobaya_file import CobayaFile
 from ..data.spectra import Spectra
+from ..data.verdict import worst_stretches
 from ..model.model import Model
 from ..results.fit import Fit
-from .findings import Estimate, Findings
+from .findings import ALARM, Estimate, Findings
 from .instrument import instrument_tests
 from .linear import LinearFit
 from .nulls import channel_nulls, parity_nulls
@@ -70,7 +71,8 @@ def check_fit(
     progress(_TASK, 1, 3)
     rungs = list(fit_rungs(main, rung))
     progress(_TASK, 2, 3)
-    columns = zip(theory.values.tolist(), main.sigma.tolist(), theory.labels, strict=True)
+    values = theory.values if theory.at_best_fit else main.values
+    columns = zip(values.tolist(), main.sigma.tolist(), theory.labels, strict=True)
     parameters = {name: Estimate(*row) for name, row in zip(theory.names, columns, strict=True)}
 
     def judged(main: LinearFit, others: dict[str, LinearFit]) -> Findings:
@@ -85,7 +87,9 @@ def check_fit(
         ]
         tests = {test.name: test for test in every if isinstance(test, Outcome)}
         skipped = [test for test in every if isinstance(test, Skipped)]
-        return Findings(parameters, tests, skipped, result.verdict + theory.verdict)
+        return Findings(
+            parameters, tests, skipped, result.verdict + theory.verdict, _worst_bins(result)
+        )
 
     others = dict(rung for rung in rungs if not isinstance(rung, Skipped))
     findings = judged(main, others)
@@ -97,3 +101,11 @@ def check_fit(
         )
     progress(_TASK, 3, 3)
     return findings
+
+
+def _worst_bins(result: Fit) -> str:
+    """The multipoles at which a fit is improbably bad, if there are any."""
+    goodness, bins = result.goodness, result.spectra.bins
+    worst = worst_stretches(goodness.bin_chi2, goodness.bin_dof, result.problem.data.modes)[0]
+    ells = f"l = {bins.lmin[worst.first]} to {bins.lmax[worst.last] - 1}"
+    return ells if worst.chance < ALARM else ""

@@ -24,6 +24,7 @@ from ..report.chains import DERIVED
 from ..results.fit import Fit
 
 _STEPS = 8  # of Newton's method. The linear fit takes the last one itself.
+_HOPELESS = 3.0  # chi² for each band
 _STEP = 0.02  # of a parameter's error, for derivatives
 # Planck 2018's best fit, which gives the lensed B modes
 _LCDM = {"ombh2": 0.02237, "omch2": 0.12, "theta_MC_100": 1.04092, "tau": 0.0544}
@@ -47,6 +48,8 @@ class Theory:
         The priors and any other likelihoods add |pulls - root @ step|² to the chi².
     verdict
         That on the best fit.
+    at_best_fit
+        False if that is hopeless, and the expansion is about the parameters' `ref`.
     """
 
     names: list[str]
@@ -59,6 +62,7 @@ class Theory:
     prior_root: np.ndarray
     prior_pulls: np.ndarray
     verdict: Verdict
+    at_best_fit: bool
 
 
 def usual_cosmology(fields: tuple[str, ...]) -> CobayaFile:
@@ -95,8 +99,12 @@ def linear_theory(cobaya: CobayaFile, fit: Fit) -> Theory:
     info = cobaya.with_data(None, None, replace(bandpowers, verdict=Verdict()))
     with cobaya_output(), get_model(info) as model:
         targets = [model.likelihood[name] for name in cobaya.targets]
-        best = _near_best(model)
-        verdict = judge(cobaya, model, best.point).verdict
+        start = fisher(model)
+        best = _near_best(model, start)
+        judged = judge(cobaya, model, best.point)
+        # Where no cosmology comes near, the search ends in some corner that the theory barely has.
+        near = all(misfit.chi2 < _HOPELESS * misfit.bands + 100 for misfit in judged.misfits)
+        best = best if near else start
         free = ~np.isin(best.names, _stand_ins(targets))
         rest = _Rest(model, targets)
         point = np.where(free, best.point, np.clip(0.0, rest.low, rest.high))
@@ -133,13 +141,14 @@ def linear_theory(cobaya: CobayaFile, fit: Fit) -> Theory:
         slopes=slopes[count:],
         prior_root=root,
         prior_pulls=root @ (covariance @ gradient)[free],
-        verdict=verdict,
+        verdict=judged.verdict,
+        at_best_fit=near,
     )
 
 
-def _near_best(model: Any) -> Laplace:
+def _near_best(model: Any, start: Laplace) -> Laplace:
     """The best fit or, for band powers that no cosmology fits, as near as the search gets."""
-    steps, posterior = [fisher(model)], Posterior(model)
+    steps, posterior = [start], Posterior(model)
     with suppress(FitError, np.linalg.LinAlgError):
         for step in islice(climb(posterior, posterior.start, posterior.width > 0, 0.1), _STEPS):
             steps.append(step)
