@@ -29,18 +29,14 @@ def write_component_maps(
     reporter: Reporter,
 ) -> list[str]:
     """Write maps/ in the output folder, and return the names of its files."""
-    from ..report.map_plots import mollweide, write_correlations
+    from ..report.map_plots import draw_component, save_map, write_correlations
 
     files, curves = [], {}
     settings = options.model_dump(exclude={"correlate"})
     for one in component_maps(survey, fit, reporter=reporter, **settings):
         stem = f"maps/{one.component}_{one.kind}"
         one.save(folder / f"{stem}.fits")
-        title = f"{one.component} in {one.channel}, {one.kind.replace('wiener', 'Wiener')}"
-        titles = (
-            [title] if one.field == "T" else [f"{title}: {one.field} modes of {s}" for s in "QU"]
-        )
-        mollweide(list(one.values), one.grid, titles, "µK", folder / stem)
+        save_map(draw_component(one), folder / stem)
         files += [f"{stem}.fits", f"{stem}.png"]
         if one.field == "T" and one.kind == "wiener":
             for other in others:
@@ -70,7 +66,7 @@ def write_mask(
 
     Without an `nside`, it has the pixels of an analysis file's CAR maps, or of its finest file.
     """
-    from ..report.map_plots import mollweide
+    from ..report.map_plots import mollweide, save_map
 
     frame, maps = options.pop("frame", None), []
     if source is not None and source.suffix.lower() in (".yaml", ".yml"):
@@ -98,7 +94,7 @@ def write_mask(
     weights = mask_on(grid, masks, frame)
     write_file(output, grid, {"MASK": weights}, units=[""])
     stem = mask_figure(output).with_suffix("")
-    mollweide([weights], grid, [stem.name], "", stem)
+    save_map(mollweide([weights], grid, [stem.name], ""), stem)
     return describe_mask(weights, grid)
 
 

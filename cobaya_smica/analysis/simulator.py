@@ -116,8 +116,9 @@ class Simulator:
             keys = footprint.keys
             if keys.hits and detector.depth != 1:
                 raise InputError("give `hits` or the detectors' `depth`, not both.")
-            if keys.weighting != "uniform" and not keys.hits:
-                raise InputError("`weighting` needs `hits`. Give those, or remove it.")
+            uneven = keys.hits or (keys.has_maps and detector.depth != 1)
+            if keys.weighting != "uniform" and not uneven:
+                raise InputError("`weighting` needs `hits`, or maps of detectors with a `depth`.")
 
     def _path(self, name: str) -> Path:
         return self.folder / Path(name).expanduser()

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from .._util.errors import InputError
 from .._util.files import PathLike
 from .._util.progress import Reporter, Warner
+from .._util.shown import Shown
 from ..data.layout import channel_index, row_lmax
 from ..io.beams import gaussian_beam
 from ..results.filters import Filter, component_filters
@@ -25,13 +26,16 @@ from .map_file import write_file
 from .regrid import regrid
 from .survey import Group, Survey
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _EDGE = 0.25  # of the mask's peak: a map is not divided by less
 _TAPER = 0.1  # of the l range, over which the output beam falls to zero
 _TASK = "Filtering the maps"
 
 
 @dataclass(frozen=True, eq=False)
-class ComponentMap:
+class ComponentMap(Shown):
     """A component as it is seen in one channel, in thermodynamic µK.
 
     Attributes
@@ -61,6 +65,12 @@ class ComponentMap:
     @property
     def frame(self) -> str | None:
         return self.grid.frame
+
+    def plot(self) -> "Figure":
+        """Draw the map. See `plot_map`."""
+        from .. import plot_map
+
+        return plot_map(self)
 
     def save(self, path: PathLike) -> None:
         names = ["I_STOKES"] if self.field == "T" else ["Q_STOKES", "U_STOKES"]

@@ -8,12 +8,15 @@ import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from matplotlib.image import BboxImage
+from matplotlib.transforms import Bbox, TransformedBbox
 
 from .._util.csv_table import write_csv
+from ..maps.components import ComponentMap
 from ..maps.correlation import MapCorrelation
 from ..maps.grid import Grid, values_at
 from .spectrum_plots import ELL
-from .style import GREY, colour, plain, save, style
+from .style import GREY, StyledFigure, colour, plain, save, style
 
 # In pixels of the figure: the ellipse's height, the margins, and the room for the colour bar
 _HEIGHT, _SIDE, _TITLE, _BAR = 650, 30, 70, 170
@@ -35,9 +38,7 @@ def _view() -> tuple[np.ndarray, np.ndarray]:
     return inside, places
 
 
-def mollweide(
-    maps: Sequence[np.ndarray], grid: Grid, titles: Sequence[str], unit: str, stem: Path
-) -> None:
+def mollweide(maps: Sequence[np.ndarray], grid: Grid, titles: Sequence[str], unit: str) -> Figure:
     """Draw maps above one another. With no `unit` they are masks."""
     inside, places = _view()
     shown = np.array([values_at(grid, m.ravel(), places, np.nan if unit else 0) for m in maps])
@@ -46,19 +47,34 @@ def mollweide(
     scale = ScalarMappable(Normalize(-limit if unit else 0, limit), "RdBu_r" if unit else "viridis")
     width, height = 2 * (_HEIGHT + _SIDE), _BAR + len(maps) * (_HEIGHT + _TITLE)
     with style():
-        figure = Figure(figsize=(width / _DPI, height / _DPI), dpi=_DPI)
+        figure = StyledFigure(figsize=(width / _DPI, height / _DPI), dpi=_DPI)
         for row, (values, title) in enumerate(zip(shown, titles, strict=True), 1):
-            # Colours that are placed point for point draw several times faster than an imshow.
             image, bottom = (
                 np.zeros((*inside.shape, 4), np.uint8),
                 height - row * (_HEIGHT + _TITLE),
             )
             image[inside] = scale.cmap.with_extremes(bad="0.75")(scale.norm(values), bytes=True)
-            figure.figimage(image, _SIDE, bottom, origin="lower")
+            # An image with no axes draws faster than an imshow.
+            place = Bbox.from_bounds(
+                _SIDE / width, bottom / height, 2 * _HEIGHT / width, _HEIGHT / height
+            )
+            box = TransformedBbox(place, figure.transFigure)
+            figure.add_artist(BboxImage(box, data=image, origin="lower", interpolation="nearest"))
             figure.text(0.5, (bottom + _HEIGHT + 18) / height, plain(title), ha="center", size=13)
         bar = figure.add_axes((0.25, (_BAR - 50) / height, 0.5, 25 / height))
         figure.colorbar(scale, bar, orientation="horizontal", label=unit or "Weight")
-        save(figure, stem, _DPI, formats=("png",))
+        return figure
+
+
+def draw_component(one: ComponentMap) -> Figure:
+    """A map of I, or those of Q and U."""
+    title = f"{one.component} in {one.channel}, {one.kind.replace('wiener', 'Wiener')}"
+    titles = [title] if one.field == "T" else [f"{title}: {one.field} modes of {s}" for s in "QU"]
+    return mollweide(list(one.values), one.grid, titles, "µK")
+
+
+def save_map(figure: Figure, stem: Path) -> None:
+    save(figure, stem, _DPI, formats=("png",))
 
 
 def write_correlations(curves: Mapping[tuple[str, str], MapCorrelation], stem: Path) -> None:
