@@ -114,16 +114,20 @@ def test_planck_is_stable_under_cuts_and_as_precise_as_plik(real_data, tmp_path)
     (tmp_path / "a.yaml").write_text(text, encoding="utf-8")
     whole = Analysis(tmp_path / "a.yaml", tmp_path, data_dir=real_data / "planck_pr3").spectra()
 
-    def posterior(rows, lmin):
+    def posterior(rows, lmin, model=None):
         inside = ~np.outer(whole.bins.lmin < lmin, np.isin(range(3), rows))
         cut = replace(whole, present=whole.present & inside[:, None] & inside[:, :, None]).cut()
-        best = best_fit(get_model(quickstart("planck_tt", bandpowers=smica.fit(cut).bandpowers)))
+        best = best_fit(
+            get_model(quickstart("planck_tt", bandpowers=smica.fit(cut, model).bandpowers))
+        )
         return best.point[:6], np.diag(best.covariance)[:6] ** 0.5, best.names[:6]
 
     means, sigmas, names = posterior([], 0)
     plik = REFERENCES["planck2018_tt"]
     centres, errors = (np.array([table[n] for n in names]) for table in (plik.means, plik.sigmas))
     assert np.all(np.abs(means - centres) < 0.75 * errors) and np.all(sigmas < 1.2 * errors)
+    rigid, widths, _ = posterior([], 0, smica.read_model("parametric"))
+    assert np.all(np.abs(rigid - centres) < 0.4 * errors) and np.all(widths < 1.05 * errors)
     for rows, lmin in (([0, 1, 2], 100), ([2], 400), ([0], 250)):
         assert np.abs((posterior(rows, lmin)[0] - means) / sigmas).max() < 0.4
 

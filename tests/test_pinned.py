@@ -41,14 +41,18 @@ def test_the_examples_chi2():
     assert -2 * get_model(quickstart()).loglike(POINT)[0] == pytest.approx(202.99, abs=0.02)
 
 
-def test_classy_gives_the_chi2_of_camb():
-    """The two codes differ by up to 0.3% in TT at their usual accuracies."""
+def test_the_likelihood_takes_classy_as_it_takes_camb():
     pytest.importorskip("classy", reason="it needs CLASS")
-    info = quickstart()
-    ours = get_model(info)
-    chi2, hubble = -2 * ours.loglike(POINT)[0], ours.provider.get_param("H0")
+    info, bands = quickstart(), smica.BandPowers.load("example:planck_sim")
+    camb = get_model(info)
+    hubble = camb.logposterior(POINT, as_dict=True)["derived"]["H0"]
     names = {"omega_b": 0, "omega_cdm": 1, "tau_reio": 3, "ln_A_s_1e10": 4, "n_s": 5}
     info["params"] = {name: POINT[index] for name, index in names.items()} | {"H0": hubble}
-    neutrinos = {"N_ncdm": 1, "m_ncdm": 0.06, "N_ur": 2.0308, "non_linear": "hmcode"}
-    info["theory"] = {"classy": {"path": "global", "extra_args": neutrinos}}
-    assert -2 * get_model(info).loglike(POINT[6:])[0] == pytest.approx(chi2, abs=1.5)
+    options = {"N_ncdm": 1, "m_ncdm": 0.06, "N_ur": 2.0308, "non_linear": "hmcode"}
+    info["theory"] = {"classy": {"path": "global", "extra_args": options}}
+    chi2 = -2 * (classy := get_model(info)).loglike([0, 0, 0])[0]
+    found, expected = (
+        bands.binned(m.provider.get_Cl(ell_factor=True)["tt"]) for m in (classy, camb)
+    )
+    assert found == pytest.approx(expected, rel=0.01)
+    assert chi2 == pytest.approx(np.sum((bands.dl - found) ** 2 / bands.variance))

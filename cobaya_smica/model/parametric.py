@@ -11,10 +11,11 @@ from typing import Any
 
 from .._util.errors import InputError, blame, suggest
 from .._util.yaml_file import validate
-from ..data.matrices import field_suffix
+from ..data.matrices import field_suffix, word
 from ..data.spectra import Spectra
 from .component import Component
 from .components.cmb import CMB
+from .components.moments import Moments
 from .components.source import Source
 from .components.source_correlation import SourceCorrelation
 
@@ -115,6 +116,15 @@ def parametric_components(
         if set(options["between"]) <= shaped and (change := changes.get(name, {})) is not None:
             with blame(f"change: {name}"):
                 components.append(validate(SourceCorrelation, {"name": name, **options, **change}))
+    if "radio" in shaped and "T" in spectra.fields and (spectra.unequal_masks or spectra.patches):
+        # Without these, the beams' errors take up the difference between the masks.
+        autos = tuple(f"radio_mask_{word(c.name)}x{word(c.name)}" for c in spectra.channels)
+        names.append("flux_cuts")
+        if (change := changes.get("flux_cuts", {})) is not None:
+            options = {"name": "flux_cuts", "emissions": ("radio",), "terms": autos, **change}
+            with blame("change: flux_cuts"):
+                components.append(validate(Moments, options))
+            fields["flux_cuts"] = "T"
     check_names(changes, names)
     return components, fields
 
