@@ -14,6 +14,7 @@ from .findings import Findings
 from .outcome import UNMEASURED, Null, Outcome, chance_text
 
 _WIDTH = 7.1  # inches: two columns of a journal
+_NARROW = 4.6
 _MOST_PARAMETERS = 8
 _MOST_ERRORS = 3  # of the instrument
 _MOST_LABELS = 6
@@ -33,8 +34,9 @@ def draw(findings: Findings) -> Figure:
     columns = min(len(panels), 4 if len(panels) in (4, 7, 8) else 3)
     lines = -(-len(panels) // max(columns, 1))
     heights = [0.75 + 0.2 * len(rows), 0.3 + 1.35 * lines][: 1 + bool(panels)]
+    width = _WIDTH if len(findings.shown) > 2 or columns > 1 else _NARROW
     with style():
-        figure = StyledFigure(figsize=(_WIDTH, sum(heights)), layout="constrained")
+        figure = StyledFigure(figsize=(width, sum(heights)), layout="constrained")
         parts: Any = figure.subfigures(len(heights), 1, height_ratios=heights, squeeze=False)
         _shifts(parts[0, 0], findings, rows)
         if panels:

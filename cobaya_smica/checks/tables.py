@@ -48,7 +48,7 @@ class CheckTables:
     def grids(self, text: Callable[[str], str] = str, *, latex: bool = False) -> list[Grid]:
         """`text` escapes words."""
         findings, math = self.findings, "${}$" if latex else "{}"
-        shown, sign = findings.shown, r"\pm" if latex else "±"
+        shown, (sign, space) = findings.shown, (r"\pm", r"\,") if latex else ("±", " ")
         estimates = [findings.parameters[name] for name in shown]
         names = [f"${e.label}$" for e in estimates] if latex else list(map(text, shown))
         tested = [text("chi² / dof"), "PTE alone", "PTE"]
@@ -62,7 +62,7 @@ class CheckTables:
         def shifts(test: Outcome) -> list[str]:
             assert test.shift is not None and test.expected is not None
             pairs = ((test.shift[i], test.expected[i]) for i in shown.values())
-            cells = ((math.format(f"{x:+z.2f} ({e:.2f})"), e) for x, e in pairs)
+            cells = ((math.format(f"{x:+z.2f}{space}({e:.2f})"), e) for x, e in pairs)
             return [cell if expected < UNMEASURED else "" for cell, expected in cells]
 
         def largest(test: Outcome) -> str:
@@ -78,7 +78,7 @@ class CheckTables:
         grids = [
             Grid("The main result", main, self._warnings()),
             Grid(
-                "Shifts from it, in its errors",
+                "Shifts from the main result, in its errors",
                 [
                     ["Test", *names, *tested],
                     *([text(t.title), *shifts(t), *judged(t)] for t in parts),
@@ -132,10 +132,11 @@ class CheckTables:
         return "\n\n".join(filter(None, [*parts, *map(markdown_text, lines)])) + "\n"
 
     def latex(self) -> str:
-        grids = self.grids(latex_text, latex=True)
-        return "\n".join(
-            latex_table(f"{title}. {note}".strip(), rows) for title, rows, note in grids
+        tables = (
+            latex_table(f"{title}. {note}".strip(), rows, wide=len(rows[0]) > 4)
+            for title, rows, note in self.grids(latex_text, latex=True)
         )
+        return "\n".join(tables)
 
 
 def save_findings(findings: Findings, folder: PathLike) -> list[str]:

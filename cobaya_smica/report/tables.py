@@ -9,17 +9,18 @@ def markdown_table(rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def latex_table(caption: str, rows: list[list[str]]) -> str:
-    """A float, whose first row is the header."""
+def latex_table(caption: str, rows: list[list[str]], *, wide: bool = False) -> str:
+    """A float, whose first row is the header. A `wide` one is set small, across both columns."""
+    kind = "table*" if wide else "table"
     header, *body = (" & ".join(row) + r" \\" for row in rows)
     lines = [
-        r"\begin{table}",
-        r"\centering",
+        rf"\begin{{{kind}}}",
+        r"\centering" + (r"\scriptsize\setlength{\tabcolsep}{3pt}" if wide else ""),
         rf"\caption{{{caption}}}",
         rf"\begin{{tabular}}{{l{'c' * (len(rows[0]) - 1)}}}",
         *(r"\hline", header, r"\hline", *body, r"\hline"),
         r"\end{tabular}",
-        r"\end{table}",
+        rf"\end{{{kind}}}",
     ]
     return "\n".join(lines) + "\n"
 
