@@ -110,10 +110,10 @@ class Findings(Shown):
             return f"Something is amiss, though every test passes: {', '.join(faults)}{where}."
         faults.append(f"{len(failed)} of {count} tests {'fail' if failed[1:] else 'fails'}")
         rivals = (test.suspect for test in failed if test.evidence > failed[0].evidence - _RIVAL)
-        where = "; or else to ".join(list(dict.fromkeys(rivals))[:3])
-        rest = ""
+        where, *others = list(dict.fromkeys(rivals))[:3]
         if self.unexplained:
-            rest = f", though that leaves {len(self.unexplained)} of the failures unexplained"
+            where += f", though that leaves {len(self.unexplained)} of the failures unexplained"
         elif self.unexplained is not None and failed[1:]:
-            rest = ", which would explain every failure"
-        return f"Something is amiss: {', '.join(faults)}, and the evidence points to {where}{rest}."
+            where += ", which would explain every failure"
+        where = "; or else to ".join([where, *others])
+        return f"Something is amiss: {', '.join(faults)}, and the evidence points to {where}."
