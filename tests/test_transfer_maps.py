@@ -140,6 +140,15 @@ def test_cuts_in_m_give_their_counts_of_modes():
         smica.map_spectra(survey_of({"c": survey.channels[0].maps[0]}, "T", {"c": transfer}), BINS)
 
 
+def test_a_sharp_cut_under_a_mask_empties_bins_and_halves_the_modes_of_one():
+    survey = survey_of({"a": as_maps(draw(0, "T"))}, "T", mask=smica.Mask(latitude=10, apodise=20))
+    given = skies(lambda alm: as_maps(alm * (ELL >= 11)), ("T",), 30)
+    transfer = smica.estimate_transfer(survey, BINS, given)
+    share = (14**2 - 11**2) / BINS.modes[1]
+    assert np.diag(transfer.block("TT", "TT")) == pytest.approx([0, share, 1, 1], abs=0.06)
+    assert transfer.scatter[0, 1:, 2, 2] == pytest.approx([1 / share - 1, 0, 0], abs=0.35)
+
+
 def test_bands_measure_what_goes_from_bin_to_bin():
     """The filter copies a third of each mode twelve multipoles up, and empties the first bin."""
     higher = np.flatnonzero((ELL >= 14) & (ELL < 20) & (M <= ELL - 12))

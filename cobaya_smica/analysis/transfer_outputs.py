@@ -95,10 +95,12 @@ class TransferJob:
                     columns = {f"{s}_STOKES": m for s, m in zip(stokes, planes, strict=True)}
                     write_file(folder / path, sky.grid, columns, units=["uK_CMB"] * len(stokes))
             self._reporter.progress("Drawing the skies", 1, 1)
+        data = self._source.folder
+        moved = "" if data == self._path.parent else f" --data-dir {data}"
         self._reporter.say(
             f"{done + 1} skies are in {folder / 'unfiltered'}. Pass each through your filters, "
-            f"and then run\n  cobaya-smica transfer {self._path} --unfiltered '{folder / before}' "
-            f"--filtered '{folder / after}'"
+            f"and then run\n  cobaya-smica transfer {self._path}{moved} "
+            f"--unfiltered '{folder / before}' --filtered '{folder / after}'"
         )
 
     def from_files(self, unfiltered: Path, filtered: Path, output: Path) -> None:

@@ -10,7 +10,7 @@ from ..data.filter_effects import FilterEffects
 from .explicit import wick
 from .masks import Masked
 from .whitening import BinWhitening, Weights, entries, unit_entries
-from .wishart import Wishart
+from .wishart import Wishart, draw_entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class Filtered(Wishart):
         leak, noise, second = self._clumped()
         # Both lie along the scans, so they are taken to share their modes.
         clumped = wick(spread * (leak + noise)) + wick(spread * second)
-        plain = wick(spread * total) + wick(spread * self.second)
+        plain = wick(spread * total) + wick(spread * self.second_at(total))
         return plain * ((1 + loss @ loss.mT) / counted - 1) + clumped
 
     def across_bands(self, total: np.ndarray, variances: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -103,17 +103,13 @@ class Filtered(Wishart):
         )
 
     def draw(self, total: np.ndarray, exponent: float, rng: np.random.Generator) -> np.ndarray:
-        a, b, _ = entries(total.shape[1])
         # The root is taken in the basis that whitens `total`, where no direction is tiny.
         basis = np.linalg.cholesky(self.data.pad(total))
-        plain = BinWhitening(np.linalg.inv(basis), np.ones((1, a.size)))
+        plain = BinWhitening(np.linalg.inv(basis), np.ones((1, 1)))
         each = plain.jacobian(unit_entries(total.shape[1]))
         whitened = each @ self._added(total, exponent) @ each.mT
         root = matrix_function(whitened, lambda values: np.sqrt(np.maximum(values, 0)))
-        added = np.empty_like(total)
-        added[:, a, b] = added[:, b, a] = np.einsum(
-            "qmk,qk->qm", root, rng.standard_normal(root.shape[:2])
-        )
+        added = draw_entries(root, total.shape[1], rng)
         return super().draw(total, exponent, rng) + basis @ added @ basis.mT
 
 

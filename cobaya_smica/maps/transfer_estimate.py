@@ -264,9 +264,9 @@ class _Estimate:
         # That is well measured, and so carries the trend with l while the level is averaged.
         count = len(self._autos)
         lost = gains[self._autos] / np.maximum(gains[:count], LEAST_GAIN) ** 2 - 1
-        guide = np.maximum(np.where(kept[self._autos], lost, 0).max(axis=0), 1e-4)[:, None, None]
-        scale = np.sqrt(np.maximum(self._smooth(name, kept.T.astype(float)), 1e-9))
-        return guide * self._smooth(name, scatter / guide) / scale[:, :, None] / scale[:, None, :]
+        guide = np.maximum(np.where(kept[self._autos], lost, 0).max(axis=0), 1e-4)[:, None]
+        scale = np.sqrt(guide / np.maximum(self._smooth(name, guide * kept.T), 1e-9))
+        return self._smooth(name, scatter) * scale[:, :, None] * scale[:, None, :]
 
     def clumping(self) -> np.ndarray:
         """``[filter, bin]``: the relative variance of the leak of E into B, over that of a sky."""
