@@ -49,5 +49,5 @@ def no_drawing(monkeypatch):
     """Drawing takes most of a run's time, and the tests of the commands do it."""
     from matplotlib.figure import Figure
 
-    monkeypatch.setattr(Figure, "savefig", lambda figure, path, **options: path.touch())
+    monkeypatch.setattr(Figure, "savefig", lambda figure, path, **options: Path(path).touch())
     monkeypatch.setattr(Figure, "get_layout_engine", lambda figure: None)

@@ -1,9 +1,13 @@
 """The manual's examples, and files that earlier releases wrote."""
 
 import re
+import runpy
+from pathlib import Path
 
+import nbformat
 import pytest
 import yaml
+from matplotlib.figure import Figure
 from skies import ROOT
 
 import cobaya_smica as smica
@@ -13,6 +17,8 @@ from cobaya_smica.campaign.schema import CampaignFile
 from cobaya_smica.model.presets import complete
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
+SCRIPT = runpy.run_path(ROOT / "scripts" / "make_tutorial.py")
 
 
 def blocks(language):
@@ -24,13 +30,57 @@ def blocks(language):
     ]
 
 
-@pytest.mark.parametrize("code", blocks("python"))
-def test_python_examples_run(code, tmp_path, monkeypatch, capsys):
+@pytest.fixture
+def run_page(tmp_path, monkeypatch, no_drawing):
+    """Run a page's blocks in an empty folder, and give the names that they define."""
     monkeypatch.chdir(tmp_path)
-    exec(code, {"__name__": __name__})
+
+    def run(page):
+        names = {"__name__": __name__}
+        for value, image in SCRIPT["run"](page.read_text(encoding="utf-8"), names):
+            assert isinstance(value, Figure) == bool(image)
+        return names
+
+    return run
+
+
+@pytest.mark.filterwarnings("error::cobaya_smica.BadFitWarning")
+@pytest.mark.parametrize(
+    "page",
+    [
+        page
+        for page in PAGES
+        if "```python" in page.read_text(encoding="utf-8") and page != TUTORIAL
+    ],
+    ids=lambda page: page.name,
+)
+def test_python_examples_run(page, run_page, capsys):
+    run_page(page)
     printed = capsys.readouterr().out
     assert printed
     assert "nan" not in printed
+
+
+@pytest.mark.filterwarnings("error::cobaya_smica.BadFitWarning")
+def test_the_tutorial_ends_as_it_says(run_page):
+    names = run_page(TUTORIAL)
+    truth = yaml.safe_load(Path("maps/truth.yaml").read_text(encoding="utf-8"))
+    posterior, by_command = names["posterior"], smica.load_run("out")
+    assert not names["findings"].alarm
+    assert "Nothing is amiss" in Path("out/checks.md").read_text(encoding="utf-8")
+    for name in ("ombh2", "omch2", "ns", "H0"):
+        sigma = posterior.sigma(name)
+        assert posterior.mean(name) == pytest.approx(truth[name], abs=2.5 * sigma)
+        assert posterior.mean(name) == pytest.approx(by_command.mean(name), abs=0.1 * sigma)
+
+
+def test_the_notebook_is_the_tutorial():
+    """After an edit of the page, run scripts/make_tutorial.py."""
+    text = TUTORIAL.read_text(encoding="utf-8")
+    stored = nbformat.read(TUTORIAL.with_suffix(".ipynb"), as_version=4)
+    nbformat.validate(stored)
+    assert stored.cells == SCRIPT["notebook"](text).cells
+    assert sum(cell.cell_type == "code" for cell in stored.cells) == text.count("```") / 2
 
 
 @pytest.mark.parametrize("text", blocks("yaml"))
