@@ -25,6 +25,11 @@ class Bins:
     >>> bins = Bins.linear(100, 2500, 15)
     >>> len(bins), int(bins.lmax[-1])
     (160, 2500)
+
+    Attributes
+    ----------
+    lmin, lmax
+        The first multipole of each bin, and the one after its last.
     """
 
     lmin: np.ndarray
@@ -44,7 +49,20 @@ class Bins:
 
     @classmethod
     def linear(cls, lmin: int, lmax: int, width: int) -> "Bins":
-        """Whole bins of one width, from `lmin` to below `lmax`."""
+        """Make bins of equal width.
+
+        Parameters
+        ----------
+        lmin, lmax
+            The range, ``lmin <= l < lmax``. Multipoles that do not fill a last bin are left out.
+        width
+            The number of multipoles in each bin.
+
+        Returns
+        -------
+        Bins
+            The bins.
+        """
         if width < 1:
             raise InputError("bins: the width must be at least 1.")
         _check_size(lmax, (lmax - lmin) // width)
@@ -52,6 +70,18 @@ class Bins:
 
     @classmethod
     def from_edges(cls, edges: Sequence[int] | np.ndarray) -> "Bins":
+        """Make adjacent bins of any widths.
+
+        Parameters
+        ----------
+        edges
+            The first multipole of each bin, and then the one after the last bin.
+
+        Returns
+        -------
+        Bins
+            One fewer than there are edges.
+        """
         return cls(np.asarray(edges)[:-1], np.asarray(edges)[1:])
 
     def __len__(self) -> int:
@@ -79,7 +109,18 @@ class Bins:
             )
 
     def within(self, lmin: int | None, lmax: int | None) -> np.ndarray:
-        """Which bins lie whole in the range."""
+        """Find the bins that lie wholly in a range of multipoles.
+
+        Parameters
+        ----------
+        lmin, lmax
+            The range, ``lmin <= l < lmax``. None is no limit.
+
+        Returns
+        -------
+        ndarray
+            A flag for each bin.
+        """
         return (self.lmin >= (lmin or 0)) & (self.lmax <= (MAX_ELL if lmax is None else lmax))
 
     def window(self) -> "csr_array":

@@ -29,6 +29,11 @@ def delens(spectra: Spectra, channel: str, dl: np.ndarray) -> Spectra:
         The template's name. Bins in which it lacks a spectrum are left as they are.
     dl
         The template's expected D_l^BB in µK², from l = 0.
+
+    Returns
+    -------
+    Spectra
+        The other channels' spectra, which record the subtracted power as `delensed`.
     """
     with blame(f"lensing template {channel}"):
         index = channel_index(spectra.channels, channel)

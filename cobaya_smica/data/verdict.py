@@ -32,7 +32,7 @@ class Verdict(Shown):
     doubts
         Signs that the model is only rough, or that the errors are too large.
     input_warnings
-        What was said of the maps or tables when they were read.
+        The warnings that were given when the maps or tables were read.
     """
 
     failures: tuple[str, ...] = ()
@@ -41,9 +41,22 @@ class Verdict(Shown):
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Verdict":
+        """Restore a stored verdict.
+
+        Parameters
+        ----------
+        stored
+            The result of `as_dict`.
+
+        Returns
+        -------
+        Verdict
+            The same verdict.
+        """
         return cls(**{name: tuple(sentences or ()) for name, sentences in stored.items()})
 
     def as_dict(self) -> dict[str, list[str]]:
+        """The sentences of each kind, as lists that JSON can store."""
         return {name: list(sentences) for name, sentences in asdict(self).items()}
 
     def __add__(self, other: "Verdict") -> "Verdict":
@@ -53,6 +66,7 @@ class Verdict(Shown):
 
     @property
     def passed(self) -> bool:
+        """Whether there is no failure. There may still be doubts."""
         return not self.failures
 
     def __str__(self) -> str:
@@ -61,9 +75,14 @@ class Verdict(Shown):
         return "\n".join([f"verdict: {word}", *self.failures, *self.doubts, *inputs])
 
     def require(self, accept_bad_fit: bool, where: str = "") -> None:
-        """Raise a `BadFitError` for a failed result, unless it is accepted.
+        """Raise a `BadFitError` if there is a failure.
 
-        `where` is a sentence on where to find the diagnostics.
+        Parameters
+        ----------
+        accept_bad_fit
+            If true, nothing is raised.
+        where
+            A sentence for the message, on where to find the diagnostics.
         """
         if self.failures and not accept_bad_fit:
             remedy = "To go on regardless, set `accept_bad_fit: true`."

@@ -33,10 +33,32 @@ class BadFitWarning(UserWarning):
 
 
 def fit(spectra: Spectra, model: Model | None = None) -> Fit:
-    """Fit a model (by default, one that suits the channels) to the spectra.
+    """Fit a model of the CMB, the foregrounds and the instrument to spectra.
 
-    Raises `FitError` if the fit does not converge or is degenerate, and warns with
-    `BadFitWarning` if its `verdict` has failures or doubts.
+    In each bin the model is R = B O Bᵀ + N, where O sums the sky's components, B is the
+    instrument's response and N is the noise. No starting values are needed.
+
+    Parameters
+    ----------
+    spectra
+        The auto- and cross-spectra of all the maps.
+    model
+        By default, the default model for these channels.
+
+    Returns
+    -------
+    Fit
+        The band powers, parameters, components and verdict.
+
+    Raises
+    ------
+    FitError
+        If the fit does not converge, or its parameters are degenerate.
+
+    Warns
+    -----
+    BadFitWarning
+        If the verdict has failures or doubts. The fit is still returned.
     """
     result = fit_problem(prepare(spectra, model))
     if faults := result.verdict.failures + result.verdict.doubts:

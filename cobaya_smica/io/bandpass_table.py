@@ -167,6 +167,8 @@ def read_bandpass(
 
     Parameters
     ----------
+    path
+        A text or FITS table.
     frequency
         The channel's, in GHz. It tells the unit of a table that states none.
     column, extension
@@ -175,6 +177,11 @@ def read_bandpass(
         That of the frequencies, in place of the header's.
     response
         "intensity" or "rayleigh_jeans". By default it is the header's, or else "intensity".
+
+    Returns
+    -------
+    Bandpass
+        The band, per unit intensity.
     """
     return read_stated_bandpass(
         path, frequency, column=column, extension=extension, unit=unit, response=response

@@ -23,6 +23,15 @@ _DEFAULTS = (
 
 
 def write_bandpowers(bandpowers: BandPowers, path: PathLike) -> None:
+    """Write band powers as a SACC file, with their windows, covariance and verdict.
+
+    Parameters
+    ----------
+    bandpowers
+        What to write.
+    path
+        The FITS file to write.
+    """
     file = fmt.new_file("bandpowers")
     file.metadata["verdict"] = json.dumps(bandpowers.verdict.as_dict())
     file.metadata["defaults"] = json.dumps(
@@ -55,14 +64,21 @@ def _optional_tags(bandpowers: BandPowers, band: int) -> dict[str, float]:
 
 
 def read_bandpowers(path: PathLike, **options: Any) -> BandPowers:
-    """Read what `write_bandpowers` wrote, or a CMB-only release: a .yaml, .dataset or SACC file.
+    """Read the CMB's band powers: this package's, or a CMB-only release.
 
     Parameters
     ----------
-    options
+    path
+        A SACC file, a candl .yaml, a CMBlikes .dataset, or ``example:planck_sim``.
+    **options
         For candl, `variant` and `data_selection`. For CMBlikes, `fields`, `maps_use`, `use_min`
         and `use_max`. For SACC, `quantity` and `unit`: by default, C_l or D_l in µK², whichever
         is at the level of the CMB.
+
+    Returns
+    -------
+    BandPowers
+        The file's band powers.
     """
     with blame(path):
         text = Path(path).suffix.lower() in (".yaml", ".yml", ".dataset")

@@ -18,10 +18,18 @@ _SHARPEST_ARCMIN = 0.5
 
 @dataclass(frozen=True)
 class Beam:
-    """A file of B_l or, if `squared`, of B_l².
+    """A file that holds a beam's transfer function.
 
-    `extension` is a FITS extension. `column` is a column's name, or its number from 1; by default
-    it is that of the field.
+    Attributes
+    ----------
+    file
+        A text or FITS table.
+    squared
+        Whether it holds B_l² and not B_l. It is needed if the file leaves that in doubt.
+    extension
+        The name or number of a FITS extension.
+    column
+        A column's name, or its number from 1. By default, that of the field.
     """
 
     file: PathLike

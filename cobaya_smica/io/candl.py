@@ -48,8 +48,13 @@ def read_candl(
         The entry of an index.
     data_selection
         In place of the file's: phrases such as "TT remove", or the name of a file of flags.
-    options
-        `channels`, `fields` and the others of `Release.spectra`.
+    **options
+        `channels` and `fields`, to select some; and those of `spectra_from_vector`.
+
+    Returns
+    -------
+    Spectra
+        The release's spectra.
     """
     with blame(path):
         return CandlSet(path, variant, data_selection).release().spectra(**options)

@@ -38,10 +38,19 @@ def read_cmblikes(
 
     Parameters
     ----------
+    path
+        The .dataset file.
+    fields
+        Those of T, E and B to keep. By default, all that it has.
     maps_use, use_min, use_max
         In place of the file's: the maps, and the first and last bins, counted from 1.
-    options
-        `channels` and the others of `Release.spectra`.
+    **options
+        `channels`, to select some; and those of `spectra_from_vector`.
+
+    Returns
+    -------
+    Spectra
+        The release's spectra.
     """
     with blame(path):
         dataset = CmblikesSet(path, fields, maps_use=maps_use, use_min=use_min, use_max=use_max)

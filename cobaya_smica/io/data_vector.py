@@ -107,7 +107,18 @@ class DataVector:
         )
 
     def scaled(self, factor: np.ndarray | float) -> "DataVector":
-        """With each entry's values, but not its window, multiplied by a factor."""
+        """Multiply the values and their errors, but not their windows.
+
+        Parameters
+        ----------
+        factor
+            One number, or one for each entry.
+
+        Returns
+        -------
+        DataVector
+            The scaled vector.
+        """
         if np.all(factor == 1):
             return self
         factors = dict.fromkeys(("dl", "noise", "fiducial"), factor)
@@ -116,10 +127,23 @@ class DataVector:
         return replace(self, **{n: given[n] * f for n, f in factors.items() if n in given})
 
     def label(self, entry: int) -> str:
+        """Name an entry, for messages.
+
+        Parameters
+        ----------
+        entry
+            Its index.
+
+        Returns
+        -------
+        str
+            Such as "TT of 90 × 150".
+        """
         return f"{self.spectrum[entry]} of {' × '.join(self.channels[entry])}"
 
     @property
     def fields(self) -> tuple[str, ...]:
+        """Those of T, E and B that its spectra involve."""
         return parse_fields("".join(np.unique(self.spectrum)))
 
     @property
@@ -128,7 +152,18 @@ class DataVector:
         return list(dict.fromkeys(self.channels.ravel().tolist()))
 
     def in_fields(self, fields: str | Sequence[str] | None) -> "DataVector":
-        """The entries between these fields, or all for None."""
+        """Keep the spectra between some fields.
+
+        Parameters
+        ----------
+        fields
+            Any of T, E and B, or None for all.
+
+        Returns
+        -------
+        DataVector
+            Those entries.
+        """
         wanted = parse_fields(fields or self.fields)
         if absent := [field for field in wanted if field not in self.fields]:
             raise InputError(f"it has no field {absent[0]}. Change `fields`.")
@@ -143,7 +178,18 @@ class DataVector:
         return [np.array(entries) for entries in groups.values()]
 
     def bands(self, centres: np.ndarray | None = None) -> np.ndarray:
-        """`edges`, or else those that the windows and any stated ``centres[entry]`` imply."""
+        """Find each entry's range of multipoles.
+
+        Parameters
+        ----------
+        centres
+            ``[entry]``: the middles of the bins, if the release states them.
+
+        Returns
+        -------
+        ndarray
+            ``[entry, 2]``: the `edges` if they were given, or else those that the windows imply.
+        """
         if self.edges is not None:
             return self.edges
         edges, known = np.empty((len(self), 2), dtype=int), {}

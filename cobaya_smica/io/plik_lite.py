@@ -18,7 +18,20 @@ _FIRST_ELL = 30
 
 
 def read_plik_lite(folder: PathLike, fields: tuple[str, ...] = ("TT",)) -> BandPowers:
-    """Read the plik_lite v22 files in `folder`. Use the result with ``covariance: full``."""
+    """Read Planck's CMB-only band powers, plik_lite v22.
+
+    Parameters
+    ----------
+    folder
+        The folder with ``cl_cmb_plik_v22.dat`` and its companions.
+    fields
+        Any of "TT", "TE" and "EE".
+
+    Returns
+    -------
+    BandPowers
+        They are to be used with their full covariance, which is the likelihood's default for them.
+    """
     first, last, weight, powers = (
         read_table(Path(folder, f"{name}.dat")).columns[column].values
         for name, column in (("blmin", 0), ("blmax", 0), ("bweight", 0), ("cl_cmb_plik_v22", 1))

@@ -49,14 +49,19 @@ def read_sacc(
 
     Parameters
     ----------
+    path
+        The SACC file.
     quantity
         "cl" or "dl": what the values are, which SACC's data types do not tell.
     channels
-        As in `Release.spectra`. By default, all that the tracers stand for.
+        The names of those to keep; or for each name, options of `Channel`; or whole channels. By
+        default, all that the tracers stand for.
     tracers, tracers_pol
         For each channel's name, the tracers of its splits; and those of spin 2, if they differ.
     fields
         By default all with a covariance, and else T if the file has it.
+    unit
+        That of the values, such as "uK2" or "K2".
     windows
         "cl" or "dl": what the windows act on. By default their sums tell.
     response
@@ -67,8 +72,13 @@ def read_sacc(
         unless a channel states an `fsky`.
     covariance_file, noise_file, fiducial_file
         SACC files with the same data points: mflike's `cov_Bbl_file`, and BBPower's two others.
-    options
+    **options
         Those of `spectra_from_vector`.
+
+    Returns
+    -------
+    Spectra
+        The file's spectra.
     """
     with blame(path):
         chosen = channel_options(channels)

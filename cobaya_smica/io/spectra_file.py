@@ -26,7 +26,15 @@ def _maps(header: dict[str, Any]) -> list[tuple[str, str]]:
 
 
 def write_spectra(spectra: Spectra, path: PathLike) -> None:
-    """Write a SACC file. Spectra, windows, bandpasses and covariance are where SACC has them."""
+    """Write a SACC file. Spectra, windows, bandpasses and covariance are where SACC has them.
+
+    Parameters
+    ----------
+    spectra
+        What to write.
+    path
+        The FITS file to write.
+    """
     header, arrays, windows = take_apart(spectra)
     file, maps = fmt.new_file("spectra"), _maps(header)
     _add_tracers(file, spectra, maps)
@@ -82,7 +90,18 @@ def _add_tracers(file: sacc.Sacc, spectra: Spectra, maps: list[tuple[str, str]])
 
 
 def read_spectra(path: PathLike) -> Spectra:
-    """Read what `write_spectra` wrote."""
+    """Read spectra that this package wrote.
+
+    Parameters
+    ----------
+    path
+        A SACC file from `write_spectra`, or ``example:planck_sim``.
+
+    Returns
+    -------
+    Spectra
+        The file's spectra.
+    """
     with blame(path):
         file = fmt.open_file(path, "spectra")
         if "smica_format" not in file.metadata:

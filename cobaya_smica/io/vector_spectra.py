@@ -36,6 +36,8 @@ def spectra_from_vector(
 
     Parameters
     ----------
+    vector
+        The band powers, with their windows and any covariance.
     channels
         One for each name in the vector. Their `fields` and `splits` are set from its entries.
     calibration
@@ -45,8 +47,17 @@ def spectra_from_vector(
         Whether T_a × E_b stands for its mean with T_b × E_a. If both are given, they are averaged.
     pairs
         As in `Spectra.from_cl`.
-    options
+    warnings
+        Sentences about the input, to be stored with the spectra.
+    check_units
+        Whether to refuse spectra that are far from the level of the CMB.
+    **options
         `shared_sky`, `aberration` and `super_sample`, as in `Spectra`.
+
+    Returns
+    -------
+    Spectra
+        The same band powers, ready to be fitted.
     """
     fields, notes = vector.fields, list(warnings)
     rows = _rows(vector, channels)

@@ -25,10 +25,17 @@ def gigahertz(frequency: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Bandpass:
-    """Transmission, of any normalisation, against frequency in GHz or as an astropy Quantity.
+    """The transmission of a channel, over which SEDs are integrated.
 
-    `response` says whether the transmission given is per unit "intensity" (Planck HFI) or per unit
-    "rayleigh_jeans" temperature (Planck LFI, WMAP, LiteBIRD). It is kept per unit intensity.
+    Attributes
+    ----------
+    frequency
+        In GHz, or as an astropy Quantity.
+    transmission
+        Of any normalisation. It is kept per unit intensity.
+    response
+        Whether the transmission that you give is per unit "intensity" (Planck HFI) or per unit
+        "rayleigh_jeans" temperature (Planck LFI, WMAP, LiteBIRD).
     """
 
     frequency: np.ndarray
