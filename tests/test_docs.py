@@ -93,8 +93,7 @@ def test_yaml_examples_are_valid(text, spectra):
     elif "preset" in content.get("model", ()):
         assert complete(smica.read_model(content["model"]), spectra).components
     elif "model" in content:
-        with pytest.warns(smica.BadFitWarning):  # it has no term for a decorrelated CIB
-            assert smica.fit(spectra, smica.read_model(content["model"])).parameters
+        assert smica.fit(spectra, smica.read_model(content["model"])).verdict.passed
     else:
         for name, options in (content["likelihood"] | content["theory"]).items():
             assert set(options or {}) <= set(getattr(smica, name.partition(".")[2]).get_defaults())

@@ -90,6 +90,10 @@ class OpticalPath:
         factors, matrix, _ = self.at(values)
         seen = matrix @ sky
         for j, (response, own) in enumerate(self.factors):
+            if j:
+                seen = _times(
+                    seen, factors[j - 1] if factors[j - 1].ndim == 2 else factors[j - 1].mT
+                )
             if free[own].any():
                 parameter, row, change = response.slopes(values[own])
                 keep = free[own][parameter]
@@ -98,5 +102,3 @@ class OpticalPath:
                 pairs = Pairs(u[0] if len(u) == 1 else u, seen @ change[:, :, keep])
                 column = np.cumsum(free[own])[parameter[keep]] - 1
                 yield own.start + np.flatnonzero(free[own]), summed(pairs, column, free[own].sum())
-            factor = factors[j]
-            seen = _times(seen, factor if factor.ndim == 2 else factor.mT)

@@ -1,6 +1,7 @@
 """What the built-in responses share: their priors, and their shapes in l."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from ...sky.fiducial import fiducial
 from ...sky.shapes import dl_factor
 from ..component import Parameter
 from ..observation import Observation
+
+_cmb = lru_cache(8)(fiducial)  # each channel asks for it
 
 
 def parameter(name: str, width: float, scale: float, mean: float = 0.0) -> Parameter:
@@ -50,8 +53,9 @@ def span(data: Observation, rows: dict[str, int]) -> tuple[float, float]:
 
 def in_bins(data: Observation, shapes: np.ndarray, field: str) -> np.ndarray:
     """``[bin, shape]``: the means of ``shapes[l, shape]``, weighted by the CMB of a field."""
-    cmb = fiducial(field * 2, data.ell.size)[:, None]
-    return data.binned(cmb * shapes) / data.binned(cmb)
+    cmb = _cmb(field * 2, data.ell.size)[:, None]
+    binned = data.binned(np.hstack([cmb, cmb * shapes]))
+    return binned[:, 1:] / binned[:, :1]
 
 
 def exponent(data: Observation, row: int) -> np.ndarray:
