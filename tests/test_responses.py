@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from skies import ROOT, quickstart
 
 import cobaya_smica as smica
+from cobaya_smica._util.yaml_file import read_yaml
 from cobaya_smica.analysis.stages import Analysis
 from cobaya_smica.campaign.true_instrument import true_values
 from cobaya_smica.cosmology.references import REFERENCES
@@ -289,8 +290,9 @@ def test_a_known_leakage_is_removed(tmp_path):
 def test_plancks_leakage_is_found_and_its_cosmology_is_plik_lites(real_data, tmp_path):
     file = ROOT / "yamls/planck_pr3_ttteee.yaml"
     spectra = Analysis(file, tmp_path, data_dir=real_data / "planck_pr3").spectra()
-    result = fit(spectra)
-    assert fit(spectra, leakage=0).chi2 - result.chi2 > 25
+    block = read_yaml(file)["model"]
+    result = fit(spectra, **block)
+    assert fit(spectra, leakage=0, **block).chi2 - result.chi2 > 25
     best = best_fit(get_model(quickstart("planck_ttteee", bandpowers=result.bandpowers)))
     found, plik = dict(zip(best.names, best.point, strict=True)), REFERENCES["planck2018_ttteee"]
     for name in ("ombh2", "omch2", "theta_MC_100", "ns"):

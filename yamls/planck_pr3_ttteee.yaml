@@ -26,6 +26,11 @@ bins: {lmin: 30, lmax: 2505, width: 15}
 
 # These spectra lack Planck's correction for the beams' leakage of T into E. The default model fits
 # it in each channel, and carries what the channels share into the errors.
+model:
+  beams: auto
+  # The tables' one beam serves T and E, though the maps of T also have unpolarised bolometers.
+  responses:
+    - {type: beams, name: pol_beam, fields: E, width: 0.01}
 
 cobaya: cobaya/planck_ttteee.yaml
 reference: planck2018_ttteee
