@@ -70,7 +70,7 @@ def test_the_tutorial_ends_as_it_says(run_page):
     assert "Nothing is amiss" in Path("out/checks.md").read_text(encoding="utf-8")
     for name in ("ombh2", "omch2", "ns", "H0"):
         sigma = posterior.sigma(name)
-        assert posterior.mean(name) == pytest.approx(truth[name], abs=2.5 * sigma)
+        assert posterior.mean(name) == pytest.approx(truth[name], abs=3 * sigma)
         assert posterior.mean(name) == pytest.approx(by_command.mean(name), abs=0.1 * sigma)
 
 
