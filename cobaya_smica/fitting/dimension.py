@@ -60,16 +60,30 @@ class DimensionScan:
             text += f" No more could be tried: {self.limit}"
         if best.fit.goodness.pte < 1e-4:
             text += " That model still does not fit, so something else is amiss."
-        return text + " A good chi² cannot rule out a residual that has the CMB's own law."
+        return text + " A good chi² cannot rule out a residual that has the CMB's own SED."
 
 
 def suggest_dimension(
     spectra: Spectra, model: Model | None = None, *, progress: Progress = silent
 ) -> DimensionScan:
-    """Fit with 0, 1, 2, ... dimensions in the model's `Foreground`, until one gains nothing.
+    """Find how many foregrounds of free SED the data need.
 
-    By default the model is the blind one. In B modes that keeps the default's foregrounds, since
-    the dimensions that a chi² can detect are too few for r.
+    It fits with 0, 1, 2, ... dimensions in the model's `Foreground`, until one gains nothing.
+
+    Parameters
+    ----------
+    spectra
+        The spectra of a single field.
+    model
+        By default, the blind one. In B modes that keeps the default's foregrounds, since the
+        dimensions that a chi² can detect are too few for r.
+    progress
+        Called as ``progress(task, done, total)``.
+
+    Returns
+    -------
+    DimensionScan
+        Its `trials` are the fits, ``best.dimension`` is the suggestion, and `advice` explains it.
     """
     if len(spectra.fields) > 1:
         raise InputError("each field has its own dimension. Choose one, with `fields`.")

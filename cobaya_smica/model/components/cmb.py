@@ -17,7 +17,14 @@ _WIDE = (1.0, 0.3)
 class CMB(Component):
     """The CMB, with a free power in each bin.
 
-    Its law is 1 in every channel unless it is `blind`, when only the reference channel is held.
+    Attributes
+    ----------
+    name
+        Its name in the results, and the start of its parameters' names.
+    blind
+        Whether its SED is fitted in every channel but the reference. Otherwise it is 1 in all.
+    positive
+        Whether its power is kept from going below zero.
     """
 
     name: str = "cmb"

@@ -12,12 +12,15 @@ from ..observation import Observation
 
 @dataclass
 class Correlation(Component):
-    """A X_q Bᵀ between T and E, with given laws A and B and a free matrix X_q in each bin.
+    """The correlation of T with E: A X_q Bᵀ, with given SEDs A and B, and X_q free in each bin.
 
-    Its `Pairs` stand for u vᵀ alone: the transpose is the block between E and T.
+    A model adds it for you. Its `Pairs` stand for u vᵀ alone: the transpose is the block between E
+    and T.
 
     Attributes
     ----------
+    name
+        Its name in the results, and the start of its parameters' names.
     temperature, polarisation
         The columns of A and of B, each with a value for every channel. By default, the CMB's.
     """
@@ -29,6 +32,7 @@ class Correlation(Component):
 
     @property
     def is_cmb(self) -> bool:
+        """Whether it is the CMB's TE."""
         return not (self.temperature or self.polarisation)
 
     @property
@@ -41,7 +45,7 @@ class Correlation(Component):
             count = len(data.in_field(field).names)
             laws.append(list(given) or [(1.0,) * count])
             if any(len(column) != count for column in given):
-                raise InputError(f"each law needs a value for each of the {count} channels.")
+                raise InputError(f"each SED needs a value for each of the {count} channels.")
         first, second = laws
         i, j = np.indices((len(first), len(second))).reshape(2, -1)
         self._pairs = Pairs(np.transpose(first)[:, i], np.transpose(second)[:, j])
@@ -55,5 +59,5 @@ class Correlation(Component):
         return self._pairs
 
     def describe(self) -> str:
-        laws = "blackbody emission law" if self.is_cmb else "laws held from a fit of each field"
+        laws = "blackbody SED" if self.is_cmb else "SEDs fixed by a fit of each field"
         return f"free power in each bin; {laws}"

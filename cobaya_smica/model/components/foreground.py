@@ -19,10 +19,12 @@ _DRIFT = 5.0
 
 @dataclass
 class Foreground(Component):
-    """F P_q Fᵀ, with a free mixing matrix F and free powers P_q in each bin.
+    """A blind foreground: F P_q Fᵀ, with free SEDs F, and powers P_q that are free in each bin.
 
     Attributes
     ----------
+    name
+        Its name in the results, and the start of its parameters' names.
     dimension
         The number of columns of F.
     diagonal
@@ -33,14 +35,15 @@ class Foreground(Component):
         For each column, the channel in which it is 1 (and, unless `diagonal`, the others are 0).
         By default the fit chooses.
     guided
-        Whether F has loose priors about the laws of known foregrounds.
+        Whether F has loose priors about the SEDs of known foregrounds.
     held
-        How many of the columns are not fitted. They are held at the brightest law (a typical one,
-        if none is fitted) times powers of ln ν, which is what a varying spectral index adds. A
-        free column that the data do not need fits noise, and can stray onto the CMB's law.
+        How many of the columns are not fitted. They are fixed at the brightest SED (a typical one,
+        if none is fitted) times powers of ln ν, which is what a varying spectral index adds. A free
+        column that the data do not need fits noise, and can stray onto the CMB's SED.
     centre
-        In polarisation, held columns are the laws of dust and of synchrotron, and their changes,
-        about this dust index, dust temperature and synchrotron index. By default these are fitted.
+        In polarisation, `held` columns are the SEDs of dust and of synchrotron, and their
+        derivatives, at this dust index, dust temperature and synchrotron index. By default these
+        are fitted.
     """
 
     name: str = "foreground"
@@ -209,14 +212,14 @@ class Foreground(Component):
 
     def describe(self) -> str:
         kind = "independent source(s)" if self.diagonal else "dimension(s)"
-        law = "free emission law" + (", under loose priors" if self.guided else "")
+        law = "free SED" + (", under loose priors" if self.guided else "")
         if self.held == self.dimension and self.centre:
-            law = "laws held about dust of β = {:.2f} and {:.1f} K, and synchrotron of β = {:.2f}"
+            law = "SEDs fixed about dust of β = {:.2f} and {:.1f} K, and synchrotron of β = {:.2f}"
             law = law.format(*self.centre)
         elif self.held == self.dimension:
-            law = "emission law held at a typical one"
+            law = "SED fixed at a typical one"
         elif self.held:
-            law = f"free emission law, but {self.held} dimension(s) held along a change of index"
+            law = f"free SED, but {self.held} dimension(s) fixed along a change of index"
         return f"{self.dimension} {kind}; free power in each bin; {law}"
 
 

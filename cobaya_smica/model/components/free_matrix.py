@@ -17,11 +17,13 @@ from .shapes import entry_derivatives, template_dl, template_name
 class FreeMatrix(Component):
     """A free symmetric matrix times a fixed angular shape: an emission that decorrelates.
 
-    Its parts along the laws of components with free powers cannot be told from those powers, so
-    it needs priors or fixed entries.
+    Its parts along the SEDs of components with free powers cannot be told from those powers, so it
+    needs priors or fixed entries.
 
     Attributes
     ----------
+    name
+        Its name in the results, and the start of its parameters' names.
     index
         C_l goes as l to this power, and the entries are D_3000 in µK².
     template
@@ -32,6 +34,8 @@ class FreeMatrix(Component):
         level D of this emission.
     mean
         The priors' mean, as a multiple of that typical level.
+    width
+        The factor on those priors' widths.
     """
 
     name: str = "matrix"

@@ -32,6 +32,8 @@ class Moments(Component):
 
     Attributes
     ----------
+    name
+        Its name in the results, and the start of its parameters' names.
     emissions
         Any of "dust" and "synchrotron"; or of "radio", "dusty"; or one of "cib", "tsz" and "ksz".
     times
@@ -135,7 +137,18 @@ class Moments(Component):
         ]
 
     def widths(self, complexity: Mapping) -> np.ndarray:
-        """Those of the priors on its global parameters, given a factor for each group."""
+        """Give the widths of the priors on its global parameters.
+
+        Parameters
+        ----------
+        complexity
+            The factors for "moments" and "roughness".
+
+        Returns
+        -------
+        ndarray
+            A width for each parameter.
+        """
         factors = dict.fromkeys(GROUPS, FIRST_COMPLEXITY) | dict(complexity)
         return np.array([term.prior[1] * factors.get(term.kind, 1.0) for term in self.linear])
 

@@ -23,6 +23,8 @@ class Noise(Component):
 
     Attributes
     ----------
+    name
+        Its name in the results, and the start of its parameters' names.
     measured
         Take it from the differences of splits, smoothed, with any correlation that they show.
     template

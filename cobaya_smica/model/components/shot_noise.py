@@ -16,18 +16,22 @@ _BRIGHTNESS = ((1, 3), (3, 1))  # of radio and of dusty sources, in other starts
 
 @dataclass
 class ShotNoise(Component):
-    """Populations of point sources: flat C_l, each with a free positive emission law.
+    """Populations of point sources, each with a flat C_l and a free, positive SED.
 
-    The parameters are √D_3000 in µK. Populations can be rotated into each other, so only their
-    sum has a meaning.
+    The parameters are √D_3000 in µK. Populations can be rotated into each other, so only their sum
+    has a meaning.
 
     Attributes
     ----------
+    name
+        Its name in the results, and the start of its parameters' names.
+    populations
+        1 or 2.
     width
         Each amplitude has a Gaussian prior about zero, this many times as wide as the typical
         amplitude. By default the width is twice the amplitude that would make up all of the
         channel's power. With no prior, a population could grow without end along a foreground's
-        law, while that foreground's power went negative.
+        SED, while that foreground's power went negative.
     """
 
     name: str = "ps"
@@ -99,4 +103,4 @@ class ShotNoise(Component):
         return np.linalg.norm(values.reshape(-1, self.populations), axis=1, keepdims=True)
 
     def describe(self) -> str:
-        return f"flat C_l; {self.populations} population(s) with free positive emission laws"
+        return f"flat C_l; {self.populations} population(s) with free positive SEDs"

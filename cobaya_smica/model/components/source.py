@@ -40,6 +40,8 @@ class Source(Component):
 
     Attributes
     ----------
+    name
+        Its name in the results, and the start of its parameters' names.
     sed
         The SED's name, or its value in each channel in thermodynamic units.
     beta, temperature
@@ -62,6 +64,8 @@ class Source(Component):
     pivot_ell
         Where s is 1, so that A is D_l there, in µK². By default it is 3000, but a table is taken
         as it stands.
+    positive
+        Whether its amplitude, or its power in each bin, is kept from going below zero.
     """
 
     name: str = "source"
@@ -111,7 +115,7 @@ class Source(Component):
         if self.pivot is not None:
             self._pivot = channel_index(data.spectra.channels, self.pivot)
         if self._sed(start)[self._pivot] == 0:
-            raise InputError("its law is zero at the `pivot`. Choose another channel.")
+            raise InputError("its SED is zero at the `pivot`. Choose another channel.")
         lower = 0.0 if self.positive else -np.inf
         if not self.shaped:
             return parameters, [Parameter(self.name, lower=lower)]
@@ -200,7 +204,18 @@ class Source(Component):
         return self._kept("law", own.tolist(), lambda: self._normalised(own))
 
     def law_slopes(self, values: np.ndarray) -> np.ndarray:
-        """``[channel, parameter]``: the derivatives of `law` with respect to the SED's."""
+        """Differentiate the SED with respect to its fitted parameters.
+
+        Parameters
+        ----------
+        values
+            The global parameters, in the order of `setup`.
+
+        Returns
+        -------
+        ndarray
+            ``[channel, parameter]``
+        """
         own = values[: len(self._options)]
 
         return self._kept(
@@ -258,7 +273,7 @@ class Source(Component):
         return Pairs(law, law / 2)
 
     def describe(self) -> str:
-        sed = self.sed.replace("_", " ") if isinstance(self.sed, str) else "a given law"
+        sed = self.sed.replace("_", " ") if isinstance(self.sed, str) else "a given SED"
         spectrum = "free power in each bin"
         if self.template is not None:
             spectrum = f"free amplitude of {template_name(self.template)}"

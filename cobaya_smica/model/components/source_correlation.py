@@ -23,6 +23,8 @@ class SourceCorrelation(Component):
 
     Attributes
     ----------
+    name
+        Its name in the results, and the start of its parameters' names.
     between
         The sources' names.
     prior
