@@ -127,7 +127,10 @@ def minimise(problem: Problem) -> Minimum:
         steps += solution.steps
     chosen = with_complexity(problem, solution, names) if names else problem
     if (chosen := with_chosen_widths(chosen, solution)) is not problem:
-        problem, solution = chosen, under_priors(chosen, problem, solution)
+        problem, moved = chosen, under_priors(chosen, problem, solution)
+        # That step can leave a bin of few modes with a matrix at which the divergence is undefined.
+        if criterion == Gaussian.name or _is_positive(problem, moved.state.point).all():
+            solution = moved
     if criterion == KullbackLeibler.name:
         solution = _minimise_divergence(problem, solution)
         smooth = smooth_point(problem, solution.state.point, solution.powers)
@@ -206,17 +209,22 @@ def _criterion(data: Observation, model: Model) -> str:
     return model.criterion or (Gaussian if unsuited else KullbackLeibler).name
 
 
+def _is_positive(problem: Problem, point: Point) -> np.ndarray:
+    """``[bin]``: whether the model, with its noise, is positive definite."""
+    return positive_definite(problem.data.with_noise(problem.matrix(point)))
+
+
 def _positive_start(problem: Problem, solution: Solution) -> Point:
     """The least-squares solution, with any bin that is not positive definite made so."""
-    data, point = problem.data, solution.state.point
+    point = solution.state.point
     fallback = np.where(problem.powers.start > 0, problem.powers.start, 0.0)
     for share in (1.0, 0.9, 0.7, 0.4, 0.0):
-        valid = positive_definite(data.with_noise(problem.matrix(point)))
+        valid = _is_positive(problem, point)
         if valid.all():
             return point
         blend = share * point.powers + (1 - share) * fallback
         point = Point(point.values, np.where(valid[:, None], point.powers, blend))
-    if positive_definite(data.with_noise(problem.matrix(point))).all():
+    if _is_positive(problem, point).all():
         return point
     raise FitError(
         "the model's matrices are not positive definite, so the Kullback-Leibler criterion is "
