@@ -148,7 +148,7 @@ class DataVector:
 
     @property
     def names(self) -> list[str]:
-        """Those of the channels, in the order of their first entries."""
+        """The channels' names, in the order of their first entries."""
         return list(dict.fromkeys(self.channels.ravel().tolist()))
 
     def in_fields(self, fields: str | Sequence[str] | None) -> "DataVector":

@@ -70,7 +70,7 @@ class Bandpass:
 
     @cached_property
     def nodes(self) -> tuple[np.ndarray, np.ndarray]:
-        """Fewer frequencies and weights, which integrate any smooth law to a part in 10⁵."""
+        """Fewer frequencies and weights, which integrate any smooth SED to a part in 10⁵."""
         cell = np.unique(np.floor(np.log(self.frequency) / 1e-3), return_inverse=True)[1]
         size = np.bincount(cell, np.abs(self.weights))
         keep = size > 1e-15
