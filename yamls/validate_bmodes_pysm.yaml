@@ -21,6 +21,8 @@ skies:
     hits: pysm_d1s1/nhits_SAT_r7.FITS
     mask: pysm_d1s1/mask_apodized_r7.fits
     bins: {lmin: 30, lmax: 300, width: 10}
+  # With a template that holds half of the lensing power
+  litebird_delensed: {instrument: litebird, fsky: 0.5, lensing_template: 0.5}
 bins:
   edges: [2, 12, 22, 32, 42, 52, 62, 72, 82, 92, 102, 117, 132, 147, 162, 180, 200, 225, 250]
 
