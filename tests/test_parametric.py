@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
+from skies import planck_sky, simulate
 
 import cobaya_smica as smica
 from cobaya_smica.covariance.derivatives import dense
@@ -202,3 +203,12 @@ def test_the_default_model_takes_channels_that_lack_a_field(linked, tmp_path, no
     assert np.abs(pulls[bands.field != "TT"]).max() < 0.5  # TT keeps the kinetic SZ
     write_fit_report(fit, tmp_path)
     assert "foreground_E,220" not in (tmp_path / "components.csv").read_text()
+
+
+def test_a_model_that_cannot_be_made_positive_gets_a_verdict():
+    spectra = simulate(planck_sky(4), 0, smica.Bins.linear(40, 1000, 20))
+    model = smica.Model([smica.CMB()], fixed={"cmb": -1e4})
+    with pytest.warns(smica.BadFitWarning, match="DOES NOT FIT"):
+        assert smica.fit(spectra, model).criterion == "gaussian"
+    with pytest.raises(smica.FitError, match="criterion is undefined"):
+        smica.fit(spectra, replace(model, criterion="kullback_leibler"))

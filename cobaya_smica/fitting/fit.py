@@ -131,10 +131,17 @@ def minimise(problem: Problem) -> Minimum:
         # That step can leave a bin of few modes with a matrix at which the divergence is undefined.
         if criterion == Gaussian.name or _is_positive(problem, moved.state.point).all():
             solution = moved
-    if criterion == KullbackLeibler.name:
-        solution = _minimise_divergence(problem, solution)
+    start = _positive_start(problem, solution) if criterion == KullbackLeibler.name else None
+    if start:
+        solution = _minimise_divergence(problem, start)
         smooth = smooth_point(problem, solution.state.point, solution.powers)
+    elif model.criterion == KullbackLeibler.name:
+        raise FitError(
+            "the model's matrices are not positive definite, so the Kullback-Leibler criterion is "
+            "undefined. Check any fixed values, or use `criterion: gaussian`."
+        )
     else:
+        criterion = Gaussian.name
         # The covariance follows the model, which it then barely moves.
         for again in (False, True):
             point = solution.state.point
@@ -169,9 +176,9 @@ def fit_problem(problem: Problem) -> Fit:
     return result
 
 
-def _minimise_divergence(problem: Problem, rough: Solution) -> Solution:
+def _minimise_divergence(problem: Problem, start: Point) -> Solution:
     criterion = KullbackLeibler(problem.data)
-    first = solve(problem, criterion, _positive_start(problem, rough))
+    first = solve(problem, criterion, start)
     nearby = LeastSquares(problem.data, first.state.measure.whitening)
 
     level = np.sum(first.powers.residual**2) + problem.values.penalty(first.state.point.values)
@@ -183,10 +190,9 @@ def _minimise_divergence(problem: Problem, rough: Solution) -> Solution:
         # Far worse, or the same minimum again
         if gain < -30 - 0.01 * level or abs(gain) < 0.05:
             return None
-        try:
-            refined = solve(problem, criterion, _positive_start(problem, found))
-        except FitError:
+        if not (positive := _positive_start(problem, found)):
             return None
+        refined = solve(problem, criterion, positive)
         return replace(refined, steps=found.steps + refined.steps)
 
     return search(problem, first, attempt, loose=True)
@@ -214,19 +220,14 @@ def _is_positive(problem: Problem, point: Point) -> np.ndarray:
     return positive_definite(problem.data.with_noise(problem.matrix(point)))
 
 
-def _positive_start(problem: Problem, solution: Solution) -> Point:
-    """The least-squares solution, with any bin that is not positive definite made so."""
-    point = solution.state.point
-    fallback = np.where(problem.powers.start > 0, problem.powers.start, 0.0)
+def _positive_start(problem: Problem, solution: Solution) -> Point | None:
+    """The least-squares solution, with every bin made positive definite, if that can be done."""
+    point, table = solution.state.point, problem.powers
+    fallback = np.where(table.fixed | (table.start > 0), table.start, 0.0)
     for share in (1.0, 0.9, 0.7, 0.4, 0.0):
         valid = _is_positive(problem, point)
         if valid.all():
             return point
         blend = share * point.powers + (1 - share) * fallback
         point = Point(point.values, np.where(valid[:, None], point.powers, blend))
-    if _is_positive(problem, point).all():
-        return point
-    raise FitError(
-        "the model's matrices are not positive definite, so the Kullback-Leibler criterion is "
-        "undefined. Check any fixed values, or use `criterion: gaussian`."
-    )
+    return point if _is_positive(problem, point).all() else None
