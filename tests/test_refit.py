@@ -241,7 +241,7 @@ def test_a_foreground_cannot_take_the_cmbs_place(files):
     ("sample", "options", "message"),
     [
         (["cal_2177"], {}, "Did you mean 'cal_217'"),
-        (["cal_143"], {}, "is held by the model"),
+        (["cal_143"], {}, "is fixed by the model"),
         (["dust"], {}, "not a global parameter"),
         (
             ["ps1_143"],

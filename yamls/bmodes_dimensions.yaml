@@ -11,7 +11,7 @@ simulation: {sky: polarised_varying, instrument: litebird, fsky: 0.5, cosmology:
 bins:
   edges: [2, 12, 22, 32, 42, 52, 62, 72, 82, 92, 102, 117, 132, 147, 162, 180, 200, 225, 250]
 
-# The data show three dimensions, whose laws can be free.
+# The data show three dimensions, whose SEDs can be free.
 models:
   default:
   2_free: {components: [cmb, {type: foreground, dimension: 2}]}

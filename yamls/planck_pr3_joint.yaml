@@ -23,7 +23,7 @@ data:
 
 bins: {lmin: 30, lmax: 2505, width: 15}
 
-# Dust is faint in these masks. Were its law free, it could take the CMB's place in the chain.
+# Dust is faint in these masks. Were its SED free, it could take the CMB's place in the chain.
 model:
   components:
     - cmb

@@ -30,10 +30,27 @@ def run_campaign(
     workers: int | None = None,
     reporter: Reporter | None = None,
 ) -> Summary | None:
-    """Run what the output folder lacks, and write its tables and figures.
+    """Run a campaign of simulated skies, as `cobaya-smica campaign` does.
 
-    The simulations' files are relative to `data_dir`, or else to the campaign file.
-    Under MPI, every rank must call it, and only the first gets the summary.
+    It does only the work that the output folder lacks. Under MPI, every rank must call it.
+
+    Parameters
+    ----------
+    path
+        The campaign file.
+    output
+        The folder for its tables, figures and records.
+    data_dir
+        The folder of the simulations' input files. By default, that of the campaign file.
+    workers
+        The number of local processes. By default, one for each core.
+    reporter
+        Where messages and progress go: an object with methods such as `say`, `warn` and `progress`.
+
+    Returns
+    -------
+    Summary or None
+        The `outcomes` of the cases, and their `tables`. Only the first MPI rank gets it.
     """
     reporter, output = reporter or Reporter(), Path(output).absolute()
     with pool(workers) as team:

@@ -9,8 +9,11 @@ import numpy as np
 class Pairs(NamedTuple):
     """Derivatives of the form u vᵀ + v uᵀ, which are far cheaper to whiten than full matrices.
 
-    `u` and `v` are ``[bin, channel, parameter]``, or ``[channel, parameter]`` if they are the
-    same in every bin.
+    Attributes
+    ----------
+    u, v
+        ``[bin, channel, parameter]``, or ``[channel, parameter]`` if they are the same in every
+        bin.
     """
 
     u: np.ndarray

@@ -34,7 +34,10 @@ Whitener = Callable[[np.ndarray], np.ndarray]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BandPowers(Shown):
-    """Band powers as D_l in µK². Every array is flat, with an entry for each band.
+    """The CMB's band powers, with their windows and covariance.
+
+    Every array is flat, with an entry for each band. They come from `Fit.bandpowers` or from
+    `load`.
 
     Attributes
     ----------
@@ -42,12 +45,14 @@ class BandPowers(Shown):
         "TT", "TE", "EE" or "BB".
     lmin, lmax
         The nominal range of each band, ``lmin <= l < lmax``.
+    dl
+        The band powers, as D_l in µK².
     window
         The matrix from D_l (from l = 0) to the bands.
     variance
-        At fixed global parameters of the fit.
+        Each band's variance, with the fit's global parameters fixed.
     covariance
-        With the global parameters marginalised.
+        The covariance of all the bands, with the global parameters marginalised.
     cross
         ``[band, field]``: at fixed global parameters, the covariance with the TT, TE, EE and BB
         bands of the same bin.
@@ -65,7 +70,7 @@ class BandPowers(Shown):
         As in `Spectra`. They are still in the band powers, and the likelihood applies them to the
         theory.
     verdict
-        That on the fit which made them.
+        The verdict on the fit that made them.
     """
 
     _: KW_ONLY
@@ -143,6 +148,7 @@ class BandPowers(Shown):
 
     @cached_property
     def fields(self) -> list[str]:
+        """The spectra that are present, among "TT", "TE", "EE" and "BB"."""
         return [name for name in FIELDS if name in self.field]
 
     @cached_property
@@ -154,7 +160,21 @@ class BandPowers(Shown):
         return index
 
     def within(self, lmin: Cut = None, lmax: Cut = None, fields: Sequence[str] = ()) -> np.ndarray:
-        """The indices of the whole bands with ``lmin <= l < lmax``, in some or all `fields`."""
+        """Find the bands that lie wholly in a range of multipoles.
+
+        Parameters
+        ----------
+        lmin, lmax
+            The range, ``lmin <= l < lmax``. Each is a number, or a mapping such as
+            ``{"TE": 2000}``.
+        fields
+            The spectra to keep, such as ``["TT", "EE"]``. By default, all.
+
+        Returns
+        -------
+        ndarray
+            The indices of those bands.
+        """
         for name in {
             *fields,
             *(n for cut in (lmin, lmax) if isinstance(cut, Mapping) for n in cut),
@@ -170,7 +190,18 @@ class BandPowers(Shown):
         return np.flatnonzero(inside & np.isin(self.field, fields or FIELDS))
 
     def cut(self, lmin: Cut = None, lmax: Cut = None, fields: Sequence[str] = ()) -> "BandPowers":
-        """Keep the bands that are `within` these limits."""
+        """Keep the bands that lie wholly in a range of multipoles.
+
+        Parameters
+        ----------
+        lmin, lmax, fields
+            As for `within`.
+
+        Returns
+        -------
+        BandPowers
+            Those bands, with their part of the covariance.
+        """
         return self[self.within(lmin, lmax, fields)]
 
     def __getitem__(self, keep: np.ndarray) -> "BandPowers":
@@ -189,9 +220,17 @@ class BandPowers(Shown):
         )
 
     def binned(self, dl: np.ndarray | Mapping[str, np.ndarray]) -> np.ndarray:
-        """A CMB theory through the `aberration` and the windows.
+        """Predict the band powers of a CMB theory, through the `aberration` and the windows.
 
-        Give D_l from l = 0, as one array or as one for each field.
+        Parameters
+        ----------
+        dl
+            D_l in µK² from l = 0: one array, or a mapping with one for each of `fields`.
+
+        Returns
+        -------
+        ndarray
+            The prediction for each band.
         """
         if isinstance(dl, Mapping):
             binned = np.empty(len(self.dl))
@@ -210,7 +249,18 @@ class BandPowers(Shown):
         return aberrated(self.window, self.aberration) @ dl[: self.reach]
 
     def whitener(self, covariance: str = "diagonal") -> Whitener:
-        """The "diagonal" covariance keeps the correlations between the spectra of a bin."""
+        """Make the function that gives residuals unit covariance.
+
+        Parameters
+        ----------
+        covariance
+            "full", or "diagonal", which keeps only the correlations between the spectra of a bin.
+
+        Returns
+        -------
+        callable
+            It takes and returns ``[band, ...]``.
+        """
         check_covariance(covariance)
         try:
             if covariance == "diagonal":
@@ -220,7 +270,18 @@ class BandPowers(Shown):
             raise InputError("the covariance is not positive definite. Make it again.") from None
 
     def bin_whitener(self, variance: np.ndarray, cross: np.ndarray | None) -> Whitener:
-        """For these bands, with other values of `variance` and `cross`."""
+        """Make the "diagonal" `whitener` for other errors of the same bands.
+
+        Parameters
+        ----------
+        variance, cross
+            To use in place of those attributes.
+
+        Returns
+        -------
+        callable
+            It takes and returns ``[band, ...]``.
+        """
         if cross is None or len(self.fields) == 1:
             weight = variance**-0.5
             return lambda values: (weight * values.T).T
@@ -232,7 +293,20 @@ class BandPowers(Shown):
     def chi2(
         self, dl: np.ndarray | Mapping[str, np.ndarray], covariance: str = "diagonal"
     ) -> float:
-        """The Gaussian chi² of a theory, given as for `binned`."""
+        """Compute the Gaussian chi² of a theory, with no nuisance terms.
+
+        Parameters
+        ----------
+        dl
+            The theory, as for `binned`.
+        covariance
+            "diagonal", or "full", which includes the errors that the bands share.
+
+        Returns
+        -------
+        float
+            The chi² of all the bands.
+        """
         residual = self.whitener(covariance)(self.dl - self.binned(dl))
         return float(residual @ residual)
 
@@ -257,13 +331,31 @@ class BandPowers(Shown):
 
     @classmethod
     def load(cls, path: PathLike) -> "BandPowers":
-        """Read a SACC file of band powers, or ``example:planck_sim``."""
+        """Read band powers from a file.
+
+        Parameters
+        ----------
+        path
+            A file that `save` wrote, a CMB-only release (see `read_bandpowers`), or
+            ``example:planck_sim``.
+
+        Returns
+        -------
+        BandPowers
+            The file's band powers.
+        """
         from .. import read_bandpowers
 
         return read_bandpowers(path)
 
     def save(self, path: PathLike) -> None:
-        """Write a SACC file."""
+        """Write a SACC file, which `load` and `SmicaLikelihood` read.
+
+        Parameters
+        ----------
+        path
+            The FITS file to write.
+        """
         from .. import write_bandpowers
 
         write_bandpowers(self, path)
@@ -271,12 +363,32 @@ class BandPowers(Shown):
     def plot(
         self, theory: np.ndarray | Mapping[str, np.ndarray] | None = None, label: str = "theory"
     ) -> "Figure":
-        """Draw the band powers and their residuals from a `theory`. See `plot_bandpowers`."""
+        """Draw the band powers, and their residuals from a theory.
+
+        Parameters
+        ----------
+        theory
+            D_l as for `binned`. By default, a fiducial ΛCDM spectrum.
+        label
+            The name of your theory in the legend.
+
+        Returns
+        -------
+        Figure
+            A matplotlib figure.
+        """
         from .. import plot_bandpowers
 
         return plot_bandpowers(self, theory, label)
 
     def save_csv(self, path: PathLike) -> None:
+        """Write a table with the columns field, ell, dl and sigma.
+
+        Parameters
+        ----------
+        path
+            The CSV file to write.
+        """
         rows = zip(self.field, self.ell, self.dl, self.sigma, strict=True)
         bad_fits = [not self.verdict.passed] * len(self.dl)
         write_csv(path, ("field", "ell", "dl", "sigma"), rows, digits=10, bad_fits=bad_fits)

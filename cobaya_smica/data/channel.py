@@ -100,7 +100,18 @@ class Channel:
                 )
 
     def shifted(self, fraction: float) -> "Channel":
-        """The channel with all its frequencies higher by this fraction."""
+        """Move the channel's band.
+
+        Parameters
+        ----------
+        fraction
+            The relative rise of all its frequencies.
+
+        Returns
+        -------
+        Channel
+            A copy with the new frequencies.
+        """
         if not fraction:
             return self
         factor, band = 1 + fraction, self.bandpass
@@ -112,6 +123,18 @@ class Channel:
         )
 
     def fsky_in(self, field: str) -> float:
+        """Give the effective sky fraction of one field's mask.
+
+        Parameters
+        ----------
+        field
+            "T", "E" or "B".
+
+        Returns
+        -------
+        float
+            `fsky_pol` for E and B if it is given, and otherwise `fsky`.
+        """
         return self.fsky if field == "T" or self.fsky_pol is None else self.fsky_pol
 
 

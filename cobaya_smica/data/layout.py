@@ -123,6 +123,8 @@ class Layout:
 
     Attributes
     ----------
+    channels, bins
+        The frequency channels, and the multipole bins.
     splits
         The most that any channel has.
     present
@@ -130,6 +132,8 @@ class Layout:
     windows
         Matrices from D_l (from l = 0) to bins: one for all, or one for each pair of rows in the
         order of `numpy.triu_indices`.
+    fields
+        Those of T, E and B that are present.
     averaged_te
         Whether T_a × E_b and T_b × E_a both hold their mean, which then counts once. The same
         goes for TB and EB.
@@ -157,6 +161,7 @@ class Layout:
         object.__setattr__(self, "present", present & present[:, *self.twin])
 
     def describe(self) -> str:
+        """The fields, channels, splits and bins, in one line."""
         names, bins = ", ".join(channel.name for channel in self.channels), self.bins
         fields = "" if self.fields == ("T",) else f"fields {', '.join(self.fields)}; "
         return (
@@ -166,9 +171,22 @@ class Layout:
 
     @property
     def rows(self) -> int:
+        """The number of rows: fields times channels."""
         return len(self.fields) * len(self.channels)
 
     def rows_of(self, field: str) -> slice:
+        """Find the rows of one field.
+
+        Parameters
+        ----------
+        field
+            "T", "E" or "B".
+
+        Returns
+        -------
+        slice
+            A row for each channel.
+        """
         first = self.fields.index(field) * len(self.channels)
         return slice(first, first + len(self.channels))
 
@@ -179,7 +197,7 @@ class Layout:
 
     @cached_property
     def split_counts(self) -> np.ndarray:
-        """``[row]``"""
+        """``[row]``: the number of splits."""
         return np.tile([c.splits or self.splits for c in self.channels], len(self.fields))
 
     @cached_property
@@ -206,6 +224,18 @@ class Layout:
         return np.nonzero(self.present & self.distinct)
 
     def map_name(self, index: int) -> str:
+        """Name a map, for messages.
+
+        Parameters
+        ----------
+        index
+            Its place among all the maps.
+
+        Returns
+        -------
+        str
+            Its channel, field and split.
+        """
         row, split = divmod(index, self.splits)
         field, channel = divmod(row, len(self.channels))
         name = self.channels[channel].name
@@ -213,12 +243,24 @@ class Layout:
         return f"{name} (split {split + 1})" if self.splits > 1 else name
 
     def pair_window(self, a: int, b: int) -> "csr_array":
-        """The window of the spectrum of two rows."""
+        """Give the window of one spectrum.
+
+        Parameters
+        ----------
+        a, b
+            Its two rows.
+
+        Returns
+        -------
+        csr_array
+            ``[bin, ell]``, which acts on D_l from l = 0.
+        """
         a, b = min(a, b), max(a, b)
         return self.windows[(a * (2 * self.rows - a - 1) // 2 + b) % len(self.windows)]
 
     @cached_property
     def stack(self) -> WindowStack:
+        """All the `windows` as one matrix."""
         return WindowStack(self.windows)
 
     @cached_property

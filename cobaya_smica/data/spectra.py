@@ -39,12 +39,20 @@ _SAME_FSKY = 1.23e-3
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Spectra(Layout, Shown):
-    """Spectra corrected for masks, beams and pixels, as D_l in µK², in a `Layout`.
+    """The binned auto- and cross-spectra of a set of maps, as D_l in µK².
 
-    The auto-spectra keep their noise, unless a `covariance` or the `noise` is given.
+    They are corrected for masks, beams and pixels. The auto-spectra keep their noise, unless a
+    `covariance` or the `noise` is given. Make them with `map_spectra`, `from_cl`, `from_dl`, `load`
+    or one of the ``read_`` functions.
+
+    A *row* is one field of one channel. Rows run over channels within fields, and maps run over
+    splits within rows: 100a, 100b, 143a, 143b, ...
 
     Attributes
     ----------
+    channels, bins, fields, splits
+        The channels, the multipole bins, those of T, E and B that are present, and the most splits
+        that any channel has.
     dl
         ``dl[bin, map, map]``. NaN marks a value that is unknown.
     covariance
@@ -56,9 +64,10 @@ class Spectra(Layout, Shown):
     shared_sky
         For each two surveys that the channels name, the sky fraction that both see.
     masks
-        Known for spectra that were measured from maps here.
+        What the masks do to the errors. It is known for spectra from `map_spectra`.
     filters
-        Known for spectra that were corrected for a transfer function here.
+        What filtering does to the errors. It is known for spectra that this package corrected for
+        it.
     aberration
         A in C_l → C_l + A l ∂C_l/∂l, which is -β⟨cos θ⟩ over the footprint.
     super_sample
@@ -66,7 +75,7 @@ class Spectra(Layout, Shown):
     delensed
         ``[bin]``: the power that a lensing template is expected to have taken out of BB.
     warnings
-        What was said of the maps or tables when they were read.
+        The warnings that were given when the maps or tables were read.
     """
 
     dl: np.ndarray
@@ -156,12 +165,34 @@ class Spectra(Layout, Shown):
         first_ell: int = 0,
         **options: Any,
     ) -> "Spectra":
-        """Bin ``cl[ell, map, map]``: C_l in µK² from `first_ell`, with beams and pixels removed.
+        """Bin your own spectra.
 
-        With several `fields`, such as "TE", every map of one comes before those of the next. Maps
-        that a channel lacks are left out. `pairs` maps two channel names, and optionally a spectrum
-        such as "TT", to an ``(lmin, lmax)`` for that spectrum alone. The other `options` are those
-        of `from_dl`.
+        Parameters
+        ----------
+        cl
+            ``[ell, map, map]``: C_l in µK², corrected for masks, beams and pixels. The maps run
+            100a, 100b, 143a, 143b, ... With several fields, every map of one comes before those of
+            the next. Leave out any map that a channel lacks.
+        channels
+            A `Channel` for each frequency band, in the order of the maps.
+        bins
+            The multipole bins.
+        splits
+            The number of maps of each channel.
+        fields
+            Any of T, E and B, such as "TE".
+        pairs
+            An ``(lmin, lmax)`` for particular spectra. Each key is two channel names, of which "*"
+            is any, and optionally a spectrum: ``{("143", "217", "TT"): (500, None)}``.
+        first_ell
+            The multipole of ``cl[0]``.
+        **options
+            Any others of `from_dl`.
+
+        Returns
+        -------
+        Spectra
+            The binned spectra.
         """
         check_layout(channels, splits)
         cl = np.asarray(cl, dtype=float)
@@ -208,18 +239,32 @@ class Spectra(Layout, Shown):
         averaged_te: bool = False,
         check_units: bool = True,
     ) -> "Spectra":
-        """Take spectra that are already binned: ``dl[bin, map, map]``, D_l in µK².
+        """Take spectra that are already binned.
 
         Parameters
         ----------
+        dl
+            ``[bin, map, map]``: D_l in µK², with the maps in the order of `from_cl`.
+        channels, bins, splits, fields, pairs
+            As for `from_cl`.
         windows
             By default, the mean of D_l over each bin with weights 2l + 1.
         noise
             ``[bin, map, map]``: the noise, if it has been taken out of `dl`.
         modes
             See `with_modes`.
+        shared_sky
+            For each two surveys that the channels name, the fraction of the whole sky that both
+            see.
+        averaged_te
+            Whether T_a × E_b and T_b × E_a both hold their mean.
         check_units
             Whether to refuse spectra that are far from the level of the CMB.
+
+        Returns
+        -------
+        Spectra
+            The spectra, without any bin that no channel's range includes.
         """
         fields = parse_fields(fields)
         held = held_maps(channels, splits, fields)
@@ -242,38 +287,103 @@ class Spectra(Layout, Shown):
 
     @classmethod
     def load(cls, path: PathLike) -> "Spectra":
-        """Read a SACC file that `save` wrote, or ``example:planck_sim``."""
+        """Read spectra from a file.
+
+        Parameters
+        ----------
+        path
+            A SACC file that `save` wrote, or ``example:planck_sim``.
+
+        Returns
+        -------
+        Spectra
+            The file's spectra.
+        """
         from .. import read_spectra
 
         return read_spectra(path)
 
     @classmethod
     def from_sacc(cls, path: PathLike, **options: Any) -> "Spectra":
-        """Read another pipeline's SACC file; `read_sacc` lists the options."""
+        """Read another pipeline's SACC file.
+
+        Parameters
+        ----------
+        path
+            The file.
+        **options
+            Those of `read_sacc`, of which `quantity` is required.
+
+        Returns
+        -------
+        Spectra
+            The file's spectra.
+        """
         from .. import read_sacc
 
         return read_sacc(path, **options)
 
     def save(self, path: PathLike) -> None:
+        """Write a SACC file, which `load` reads.
+
+        Parameters
+        ----------
+        path
+            The FITS file to write.
+        """
         from .. import write_spectra
 
         write_spectra(self, path)
 
     def plot(self, pairs: Sequence[tuple[str, str]] = ()) -> "Figure":
-        """Draw the spectra of some `pairs` of channels, or each channel's. See `plot_spectra`."""
+        """Draw the spectra. With splits, they are free of noise bias.
+
+        Parameters
+        ----------
+        pairs
+            Pairs of channel names, such as ``[("100", "143")]``. By default, each channel with
+            itself.
+
+        Returns
+        -------
+        Figure
+            A matplotlib figure.
+        """
         from .. import plot_spectra
 
         return plot_spectra(self, pairs)
 
     def with_modes(self, modes: Sequence[float] | np.ndarray) -> "Spectra":
-        """State how many independent modes each bin has in the channel of widest `fsky`."""
+        """Replace the mode counts that follow from `fsky`.
+
+        Parameters
+        ----------
+        modes
+            The number of independent modes of each bin, in the channel of widest `fsky`.
+
+        Returns
+        -------
+        Spectra
+            A copy, whose errors follow from these counts.
+        """
         if np.shape(modes) != (len(self.bins),):
             raise InputError(f"give `modes` for each of the {len(self.bins)} bins.")
         plain = self.bins.modes * self.fsky[self.exists].max()
         return replace(self, fsky_factor=np.asarray(modes, dtype=float) / plain)
 
     def cut(self, lmin: int | None = None, lmax: int | None = None) -> "Spectra":
-        """Keep the whole bins with ``lmin <= l < lmax`` in which some spectrum is present."""
+        """Keep the bins that lie wholly in a range of multipoles, and hold some spectrum.
+
+        Parameters
+        ----------
+        lmin, lmax
+            The range, ``lmin <= l < lmax``. None is no limit.
+
+        Returns
+        -------
+        Spectra
+            The spectra in those bins.
+        """
         keep = self.bins.within(lmin, lmax) & self.present.any(axis=(1, 2))
         used = self.present[keep].any(axis=(0, 1)).reshape(len(self.fields), -1).any(axis=0)
         if not used.all() and (keep.any() or not self.present.any()):
@@ -298,13 +408,35 @@ class Spectra(Layout, Shown):
         )
 
     def select(self, names: Sequence[str]) -> "Spectra":
-        """Keep the named channels, in the order given, and the fields that they have."""
+        """Keep some channels.
+
+        Parameters
+        ----------
+        names
+            Their names, in the order that you want.
+
+        Returns
+        -------
+        Spectra
+            Their spectra, in the fields and the bins that they have.
+        """
         chosen = [channel_index(self.channels, name) for name in names]
         fields = [f for f in self.fields if any(f in self.channels[i].fields for i in chosen)]
         return self._subset(chosen, tuple(fields)).cut()
 
     def in_fields(self, fields: Sequence[str]) -> "Spectra":
-        """Keep some of T, E and B, and the channels that have any of them. Every bin stays."""
+        """Keep some fields.
+
+        Parameters
+        ----------
+        fields
+            Any of T, E and B.
+
+        Returns
+        -------
+        Spectra
+            The spectra of the channels that have any of them. Every bin stays.
+        """
         if absent := set(fields := parse_fields(fields)) - set(self.fields):
             raise InputError(f"the spectra have no field {absent.pop()}. Change `fields`.")
         chosen = [i for i, c in enumerate(self.channels) if set(c.fields) & set(fields)]
@@ -347,7 +479,7 @@ class Spectra(Layout, Shown):
 
     @cached_property
     def patches(self) -> Patches | None:
-        """Those of several surveys, by row. Masks and a given covariance make them needless."""
+        """The areas that several surveys share, by row; None with masks or a given covariance."""
         if self.masks or self.covariance:
             return None
         area, covers = patches(self.channels, self.shared_sky)

@@ -94,7 +94,7 @@ class Refit:
                 f"`{pattern}` depends on an arbitrary rotation or mixing within its component. Fix "
                 "one of that component's parameters in the model, or sample others."
             )
-        state = "is held by the model" if named.any() else "is not a global parameter of the model"
+        state = "is fixed by the model" if named.any() else "is not a global parameter of the model"
         choices = np.array(table.names)[usable].tolist()
         raise InputError(
             f"`{pattern}` {state}, so it cannot be sampled. {suggest(pattern, choices)}"
@@ -140,7 +140,7 @@ class Refit:
             linked = linked_powers(local, count, cmb)[fit.bands[:, None], fit.bands]
         # A free spectrum with the CMB's law would fit any cosmology, and draw the chain to itself.
         if np.mean(np.log(variance / fit.bandpowers.variance)) > np.log(_MOST_VARIANCE):
-            raise FitError("a foreground's law has come so near the CMB's that they are confused")
+            raise FitError("a foreground's SED has come so near the CMB's that they are confused")
         values = state.point.values.copy()
         values[solution.free] += solution.step
         # `Problem` leaves out the priors of what it holds.

@@ -186,17 +186,22 @@ class Emulator(CambProducts):
         return True
 
     def calculate_batch(self, state: dict, **values: float | np.ndarray) -> np.ndarray:
-        """`calculate` for n points at once, in single precision and with no call of CAMB.
+        """Do `calculate` for n points at once, in single precision and with no call of CAMB.
 
-        Each input parameter is a float or an ``(n,)`` array. Once `state` is the current one,
-        the batch is the last axis of every product: `get_Cl` gives ``[l, n]``, which may be
-        read-only, `get_Hubble` gives ``[z, n]``, and `get_param` and ``state["derived"]`` give
-        ``(n,)``.
+        Parameters
+        ----------
+        state
+            The state to fill. Once it is the current one, the batch is the last axis of every
+            product: `get_Cl` gives ``[l, n]``, which may be read-only, `get_Hubble` gives
+            ``[z, n]``, and `get_param` and ``state["derived"]`` give ``(n,)``.
+        **values
+            Each input parameter, as a float or an ``(n,)`` array.
 
         Returns
         -------
-        Which points were served. The others must go through `calculate`: their columns are
-        finite, but mean nothing.
+        ndarray
+            Which points were served. The others must go through `calculate`: their columns are
+            finite, but mean nothing.
         """
         shape = np.broadcast_shapes((1,), *map(np.shape, values.values()))
         given = self._constants | {name: values[p] for p, name in self._inputs.items()}
@@ -262,6 +267,7 @@ class Emulator(CambProducts):
         return values[name] if name in values else self.density(name, values)
 
     def usage(self) -> str:
+        """A sentence on how often CAMB had to be called."""
         calls = self.camb_calls + self.unsolved
         quick = f", and found no model at {self.unsolved} of them" if self.unsolved else ""
         return f"CAMB was called for {calls} of {self.points} points{quick}."

@@ -83,9 +83,11 @@ def _up_to(dl: np.ndarray, reach: int, what: str) -> np.ndarray:
 # The fingerprint stands for the files, so they may move.
 @may_change_at_resume("bandpowers", "template", "accept_bad_fit", "record")
 class SmicaLikelihood(Likelihood):
-    """The likelihood of SMICA's CMB band powers (Umiltà et al. 2019, eq. 26).
+    """The cobaya likelihood of the CMB's band powers (Umiltà et al. 2019, eq. 26).
 
-    The theory's spectra and the nuisance terms are compared with them through their windows.
+    The theory's spectra, plus any nuisance terms, are compared with the band powers through their
+    windows. Only the option `bandpowers` is usually needed.
+    ``cobaya-doc cobaya_smica.SmicaLikelihood`` lists them all.
     """
 
     bandpowers: str | BandPowers | None
@@ -277,9 +279,17 @@ class SmicaLikelihood(Likelihood):
         return __version__
 
     def prediction(self, **params: Any) -> np.ndarray:
-        """The band powers that the current theory and nuisance terms predict.
+        """Predict the band powers from the current theory and nuisance terms.
 
-        In a batch they are ``[band, point]``, as is the `residual`.
+        Parameters
+        ----------
+        **params
+            The values of `y_cal`, `y_pol` and `kappa`, where the likelihood has them.
+
+        Returns
+        -------
+        ndarray
+            D_l in µK², as ``[band]`` or, in a batch, ``[band, point]``.
         """
         theory, binned = self._get_cl(ell_factor=True, units="FIRASmuK2"), self._comparison.binned
         spectra = {name: _from_zero(theory, name, reach) for name, reach in self._reach.items()}
@@ -299,7 +309,18 @@ class SmicaLikelihood(Likelihood):
         return predicted
 
     def residual(self, **params: Any) -> np.ndarray:
-        """The vector whose squared length is the chi² of the band powers."""
+        """Compute the whitened residual at the current point.
+
+        Parameters
+        ----------
+        **params
+            The values of `y_cal`, `y_pol` and `kappa`, where the likelihood has them.
+
+        Returns
+        -------
+        ndarray
+            Shaped like the `prediction`. Its squared length is the chi² of the band powers.
+        """
         predicted = self.prediction(**params)
         if self.refitted:
             bands = self._bands()
@@ -320,7 +341,18 @@ class SmicaLikelihood(Likelihood):
         return replace(data, covariance=np.diag(data.variance))
 
     def judge(self, **params: float) -> tuple[TheoryMisfit, Verdict]:
-        """The chi² of the band powers at the current point, and its verdict as a best fit."""
+        """Test the current point as a best fit.
+
+        Parameters
+        ----------
+        **params
+            The values of `y_cal`, `y_pol` and `kappa`, where the likelihood has them.
+
+        Returns
+        -------
+        tuple
+            The chi² of the band powers with their number, and the `Verdict` on it.
+        """
         residual, data = self.residual(**params), self.observed()
         misfit = TheoryMisfit(float(residual @ residual), len(data.dl))
         sigma = self.data.sigma if self.covariance == "full" else data.sigma
@@ -337,7 +369,20 @@ class SmicaLikelihood(Likelihood):
         state["logp"] = self.logp(None, **params)  # nothing is derived: skip that bookkeeping
 
     def calculate_batch(self, state: dict, **params: Any) -> np.ndarray:
-        """`calculate` for the points of a batch, and which of them have a finite chi²."""
+        """Do `calculate` for many points at once.
+
+        Parameters
+        ----------
+        state
+            The batch's state, which is filled in.
+        **params
+            Each of the likelihood's own parameters, as a float or an ``(n,)`` array.
+
+        Returns
+        -------
+        ndarray
+            Which points have a finite chi².
+        """
         residual = self.residual(**params)
         chi2 = np.einsum("bn,bn->n", residual, residual)
         served = state["served"] & np.isfinite(chi2)

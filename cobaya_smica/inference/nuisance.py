@@ -47,7 +47,18 @@ class NuisanceTerm(HelperTheory):
         return fingerprint(code_fingerprint([cls]), *files_named_in(own))
 
     def dl(self, **params: float) -> np.ndarray:
-        """D_l in µK² at the multipoles `self.ell`, which start at 0."""
+        """Compute the term's spectrum. A subclass must give this.
+
+        Parameters
+        ----------
+        **params
+            The value of each parameter that the class declares.
+
+        Returns
+        -------
+        ndarray
+            D_l in µK² at the multipoles `self.ell`, which start at 0.
+        """
         raise NotImplementedError
 
     def prepare(self) -> None:
@@ -100,7 +111,20 @@ class NuisanceTerm(HelperTheory):
         state[self._name] = self.dl(**self._own_names(values))
 
     def calculate_batch(self, state: dict, **values: Any) -> np.ndarray:
-        """`calculate` for parameters that are floats or ``(n,)`` arrays. It serves every point."""
+        """Do `calculate` for many points at once.
+
+        Parameters
+        ----------
+        state
+            The batch's state, which is filled in.
+        **values
+            Each parameter, as a float or an ``(n,)`` array.
+
+        Returns
+        -------
+        ndarray
+            Which points are served: all that were so far.
+        """
         served, values = state["served"], self._own_names(values)
         arrays = {name: np.broadcast_to(value, served.shape) for name, value in values.items()}
         amplitude = next((name for name in values if name.startswith("A_")), "")

@@ -61,10 +61,32 @@ class CambProducts(Theory):
     redshifts: tuple[float, ...] = ()
 
     def unrequested(self, name: str, state: dict) -> np.ndarray:
-        """A lensed spectrum that is not in the state."""
+        """Compute a lensed spectrum that no likelihood requested.
+
+        Parameters
+        ----------
+        name
+            The spectrum, such as "EE".
+        state
+            The current point's state, which lacks it.
+
+        Returns
+        -------
+        ndarray
+            D_l in µK², from l = 0.
+        """
         raise NotImplementedError
 
     def add_redshifts(self, product: str, options: Any) -> None:
+        """Note the redshifts at which a likelihood needs a product.
+
+        Parameters
+        ----------
+        product
+            Its name, such as "Hubble".
+        options
+            The request, with `z` or `z_pairs`.
+        """
         key = "z_pairs" if product.endswith("_2") else "z"
         if not isinstance(options, Mapping) or key not in options:
             raise InputError(f"a request for {product} needs `{key}`, with the redshifts.")
@@ -73,14 +95,37 @@ class CambProducts(Theory):
 
     @staticmethod
     def density(name: str, values: Mapping[str, Value]) -> Value:
-        """h, or one of the `DENSITIES`."""
+        """Derive h, or a density over the critical one.
+
+        Parameters
+        ----------
+        name
+            "h", or a name such as "omegab".
+        values
+            The point's parameters, with H0 and the physical densities.
+
+        Returns
+        -------
+        float or ndarray
+            Its value.
+        """
         h = values["H0"] / 100
         return h if name == "h" else values[DENSITIES[name]] / h**2
 
     def get_Cl(self, ell_factor: bool = False, units: str = "FIRASmuK2") -> dict[str, np.ndarray]:
-        """The spectra from l = 0, under keys such as "tt", "et" and "pp", and "ell".
+        """Give the lensed spectra at the current point.
 
-        With `ell_factor`, each C_l is multiplied by l(l + 1) / 2π, and by √(l(l + 1)) for each p.
+        Parameters
+        ----------
+        ell_factor
+            Whether each C_l is multiplied by l(l + 1) / 2π, and by √(l(l + 1)) for each p.
+        units
+            Any that cobaya's `camb` takes, such as "FIRASmuK2" or "1".
+
+        Returns
+        -------
+        dict
+            Arrays from l = 0, under keys such as "tt", "et" and "pp", and "ell".
         """
         state, result = self.current_state, _Spectra()
         found: Cosmology = state["cosmology"]
@@ -135,6 +180,20 @@ class CambProducts(Theory):
         return values[index], (1 + z).reshape(z.shape + (1,) * (values.ndim - 1))
 
     def get_Hubble(self, z: Any, units: str = "km/s/Mpc") -> np.ndarray:
+        """Give the expansion rate.
+
+        Parameters
+        ----------
+        z
+            Redshifts that were requested.
+        units
+            "km/s/Mpc" or "1/Mpc".
+
+        Returns
+        -------
+        ndarray
+            H at each redshift.
+        """
         factors = {"km/s/Mpc": 1.0, "1/Mpc": 1 / LIGHT}
         if units not in factors:
             with logged(self):
@@ -142,14 +201,49 @@ class CambProducts(Theory):
         return self._at("Hubble", z)[0] * factors[units]
 
     def get_comoving_radial_distance(self, z: Any) -> np.ndarray:
+        """Give the comoving radial distance.
+
+        Parameters
+        ----------
+        z
+            Redshifts that were requested.
+
+        Returns
+        -------
+        ndarray
+            In Mpc, to each redshift.
+        """
         return self._at("distance", z)[0]
 
     def get_angular_diameter_distance(self, z: Any) -> np.ndarray:
+        """Give the angular diameter distance.
+
+        Parameters
+        ----------
+        z
+            Redshifts that were requested.
+
+        Returns
+        -------
+        ndarray
+            In Mpc, to each redshift.
+        """
         (distance, stretch), values = self._at("distance", z), self.current_state["values"]
         return transverse(distance, values["omk"], values["H0"]) / stretch
 
     def get_angular_diameter_distance_2(self, z_pairs: Any) -> np.ndarray:
-        """From the first redshift of each pair to the second, and 0 if that is nearer."""
+        """Give the angular diameter distance between two redshifts.
+
+        Parameters
+        ----------
+        z_pairs
+            Pairs of redshifts that were requested.
+
+        Returns
+        -------
+        ndarray
+            In Mpc, from the first of each pair to the second; and 0 if that is nearer.
+        """
         near, far = np.reshape(z_pairs, (-1, 2)).T
         (distance, stretch), values = self._at("distance", far), self.current_state["values"]
         between = np.maximum(distance - self._at("distance", near)[0], 0)
@@ -160,7 +254,31 @@ class CambProducts(Theory):
         return self.current_state["values"][name] * stretch**3 / (hubble / 100) ** 2
 
     def get_Omega_b(self, z: Any) -> np.ndarray:
+        """Give the baryons' density over the critical one.
+
+        Parameters
+        ----------
+        z
+            Redshifts that were requested.
+
+        Returns
+        -------
+        ndarray
+            Its value at each redshift.
+        """
         return self._omega("ombh2", z)
 
     def get_Omega_cdm(self, z: Any) -> np.ndarray:
+        """Give the cold dark matter's density over the critical one.
+
+        Parameters
+        ----------
+        z
+            Redshifts that were requested.
+
+        Returns
+        -------
+        ndarray
+            Its value at each redshift.
+        """
         return self._omega("omch2", z)

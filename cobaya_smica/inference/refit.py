@@ -181,7 +181,7 @@ class SmicaRefit(Theory):
 
     @property
     def bandpowers(self) -> BandPowers:
-        """Those of the stand-alone fit, whose bands and windows every refit shares."""
+        """The band powers of the stand-alone fit, whose bands and windows every refit shares."""
         return self.refit.fit.bandpowers
 
     def get_can_provide(self) -> list[str]:
@@ -237,7 +237,20 @@ class SmicaRefit(Theory):
         return True
 
     def calculate_batch(self, state: dict, **values: Any) -> np.ndarray:
-        """`calculate` for many points. It serves those where a polynomial proves accurate."""
+        """Do `calculate` for many points at once, by interpolating between exact refits.
+
+        Parameters
+        ----------
+        state
+            The batch's state, which is filled in.
+        **values
+            Each sampled parameter, as a float or an ``(n,)`` array.
+
+        Returns
+        -------
+        ndarray
+            Which points are served: those where the interpolation has proved accurate.
+        """
         points = np.empty((state["served"].size, len(self.refit.names)))
         for column, name in zip(points.T, self.refit.names, strict=True):
             column[:] = values[name]
@@ -307,10 +320,11 @@ class SmicaRefit(Theory):
             ):
                 raise FitError(
                     f"{self.usage()} The last time, {error}. The posterior would be cut. Give "
-                    "faint foregrounds a physical law (a `source`), or narrow the priors."
+                    "faint foregrounds a physical SED (a `source`), or narrow the priors."
                 )
 
     def usage(self) -> str:
+        """A sentence on how many refits were made, were interpolated, or failed."""
         if self._request and self._exact:
             return "Nothing was left to refit, so the likelihood was that of all the spectra."
         more = f", and {self.interpolated} more were interpolated" if self.interpolated else ""

@@ -50,7 +50,7 @@ def with_data_model(release: Release, file: CandlFile, folder: Path) -> Release:
         notes.append(f"the data set's prior on {listed(unused)} is not used.")
     if free := [name for name in (*slopes, *kappas) if name not in errors]:
         notes.append(
-            f"the data set leaves {listed(free)} free, with no prior. Here it is held at its "
+            f"the data set leaves {listed(free)} free, with no prior. Here it is fixed at its "
             "nominal value, unless the model's gains, or the likelihood's `y_cal` and `y_pol`, "
             "free it."
         )

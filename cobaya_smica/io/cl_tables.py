@@ -114,6 +114,8 @@ def read_cl_tables(
     ----------
     pattern
         The path of a table, with ``{channel1}``, ``{split1}``, ``{channel2}``, ``{split2}``.
+    channels, bins, pairs
+        As for `Spectra.from_cl`.
     splits
         Their names: one list, of which a channel with fewer takes the first, or one by channel.
     fields, column
@@ -126,8 +128,15 @@ def read_cl_tables(
     transfer, nside
         The beams and the pixels that are still in the spectra, if any. The beams may be given for
         each of TT, TE, ET and so on.
+    shared_sky
+        For each two surveys that the channels name, the fraction of the whole sky that both see.
     averaged_te
         Whether to fit the mean of TE and ET. A table with no ET is taken to hold that mean as TE.
+
+    Returns
+    -------
+    Spectra
+        The binned spectra.
     """
     fields, counts = parse_fields(fields), list(map(len, _split_names(channels, splits)))
     most, size = max(counts, default=1), len(channels)

@@ -105,6 +105,7 @@ class Model:
         return 0.5 if self.mask_exponent is None else self.mask_exponent
 
     def describe(self) -> str:
+        """A line on each component, and on the gains, the fixed values and the priors."""
         lines = [f"{component.name}: {component.describe()}" for component in self.components]
         for name in ("calibration", "efficiency"):
             if width := getattr(self, name):

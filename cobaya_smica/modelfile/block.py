@@ -95,10 +95,24 @@ class _Block(Section):
 
 
 def read_model(block: Mapping[str, Any] | str | None, folder: PathLike = ".") -> Model:
-    """The model of a block, or of a preset's name. Its paths are relative to `folder`.
+    """Make a model from the `model` block of an analysis file.
 
+    Parameters
+    ----------
+    block
+        The block as a mapping, a preset's name, or None for the default.
+    folder
+        The folder that its paths are relative to.
+
+    Returns
+    -------
+    Model
+        The model, for `fit`.
+
+    Examples
+    --------
     >>> print(read_model({"components": ["cmb"]}).describe())
-    cmb: free power in each bin; blackbody emission law
+    cmb: free power in each bin; blackbody SED
     """
     with blame("model"):
         given = {"preset": block} if isinstance(block, str) else dict(block or {})

@@ -19,6 +19,15 @@ _SCALARS = ("criterion", "mask_exponent", "steps")
 
 
 def save_fit(fit: Fit, path: PathLike) -> None:
+    """Write a fit with its spectra, model and errors, as a NumPy archive that `load_fit` reads.
+
+    Parameters
+    ----------
+    fit
+        What to write.
+    path
+        The file to write, such as ``fit.npz``.
+    """
     problem = fit.problem
     header, arrays, own = take_apart(fit.spectra)
     windows = csr_array(vstack([*own, fit.window]))
@@ -46,7 +55,18 @@ def save_fit(fit: Fit, path: PathLike) -> None:
 
 
 def load_fit(path: PathLike) -> Fit:
-    """Read a saved fit. Any templates and components of the user's must still be in place."""
+    """Read a saved fit. Any templates and components of yours must still be in place.
+
+    Parameters
+    ----------
+    path
+        A file that `save_fit` wrote, such as a run's ``fit.npz``.
+
+    Returns
+    -------
+    Fit
+        The fit, with its spectra and its model.
+    """
     header, arrays = open_fit(path)
     with blame(path):
         bins = len(arrays["lmin"])

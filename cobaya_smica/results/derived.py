@@ -112,7 +112,7 @@ def cmb_index(fit: Optimum, calibration: float | np.ndarray) -> Estimate:
     """The index α of a CMB law ∝ ν^α in thermodynamic units (Patanchon et al. 2005, 4.2)."""
     problem, part = fit.problem, fit.problem.cmb_part
     if part is None or not (fit.free[part.values].any() or fit.free[problem.gains].any()):
-        raise InputError("the CMB's law was not fitted. Use `blind: true`, or free calibrations.")
+        raise InputError("the CMB's SED was not fitted. Use `blind: true`, or free calibrations.")
 
     def log_law(values: np.ndarray) -> np.ndarray:
         gains = values[problem.gains]
@@ -128,7 +128,7 @@ def cmb_index(fit: Optimum, calibration: float | np.ndarray) -> Estimate:
     lever = ratios @ np.log([channel.frequency for channel in data.spectra.channels])
     weights = np.linalg.pinv(ratios @ covariance @ ratios.T, hermitian=True) @ lever
     if not weights @ lever > 0:
-        raise InputError("the CMB's law was fitted at one frequency only, so it has no index.")
+        raise InputError("the CMB's SED was fitted at one frequency only, so it has no index.")
     return Estimate(
         float(weights @ ratios @ law / (weights @ lever)), float((weights @ lever) ** -0.5)
     )

@@ -25,7 +25,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Fit(Optimum, Shown):
-    """A converged fit: its band powers, its parameters, its components and its verdict."""
+    """A converged fit: its band powers, its parameters, its components and its verdict.
+
+    It comes from `fit` or from `load_fit`.
+
+    Attributes
+    ----------
+    goodness
+        The `chi2`, `dof` and `pte`; and in each bin, the `mismatch` and its `expected` value.
+    criterion
+        What was minimised: "kullback_leibler" or "gaussian".
+    spectra, model
+        What was fitted. The model has every default filled in.
+    """
 
     def __repr__(self) -> str:
         names = ", ".join(component.name for component in self.model.components)
@@ -33,10 +45,12 @@ class Fit(Optimum, Shown):
 
     @property
     def chi2(self) -> float:
+        """The chi² of all the spectra."""
         return self.goodness.chi2
 
     @property
     def dof(self) -> float:
+        """The degrees of freedom. A parameter that its prior decides counts for little."""
         return self.goodness.dof
 
     @cached_property
@@ -58,7 +72,10 @@ class Fit(Optimum, Shown):
 
     @cached_property
     def parameters(self) -> dict[str, Estimate]:
-        """The global parameters that no gauge changes. One that was held has no error."""
+        """The `value` and `sigma` of each global parameter, by name. A fixed one has no error.
+
+        Those that depend on an arbitrary choice, such as the scale of a free SED, are left out.
+        """
         table, sigma = self.problem.values, np.zeros(self.free.size)
         sigma[self.free] = np.sqrt(np.diag(self.errors.values))
         return {
@@ -67,22 +84,65 @@ class Fit(Optimum, Shown):
         }
 
     def values(self, pattern: str = "*") -> dict[str, Any]:
-        """The solution's parameters and powers whose names match, for another model's `fixed`."""
+        """Give fitted values in the form that another model's `fixed` takes.
+
+        Parameters
+        ----------
+        pattern
+            The names to match, with ``*`` and ``?``.
+
+        Returns
+        -------
+        dict
+            A number for each global parameter, and an array over bins for each power.
+        """
         return self.point.matching(pattern, self.problem.values.names + self.problem.powers.names)
 
     def channels_in(self, field: str) -> tuple[Channel, ...]:
-        """The channels that have a field, which are those of its components' `law` and `level`."""
+        """List the channels that have a field.
+
+        Parameters
+        ----------
+        field
+            "T", "E" or "B".
+
+        Returns
+        -------
+        tuple of Channel
+            In the order of `law` and `level`, for a component of that field.
+        """
         return self.problem.data.in_field(field).spectra.channels
 
     def law(self, component: str) -> Estimate:
-        """``[channel, source]``: its emission laws, in thermodynamic units and 1 at the pivots.
+        """Give a component's SEDs, in thermodynamic units and equal to 1 at their pivots.
 
         For shot noise it is the square root of the populations' summed D_3000.
+
+        Parameters
+        ----------
+        component
+            Its name, as in the `summary`.
+
+        Returns
+        -------
+        Estimate
+            The `value` and its `sigma`, each as ``[channel, source]``.
         """
         return derived.estimate(self, self.problem.part(component), "law")
 
     def level(self, component: str) -> Estimate:
-        """``[channel, channel]``: the D_3000 of a component that has a fixed angular shape."""
+        """Give D_3000 in µK² for a component that has a fixed angular shape.
+
+        Parameters
+        ----------
+        component
+            Its name, as in the `summary`.
+
+        Returns
+        -------
+        Estimate
+            The `value` and its `sigma`, each as ``[channel, channel]``.
+        """
         return derived.estimate(self, self.problem.part(component), "level")
 
     def spectrum(
@@ -93,9 +153,21 @@ class Fit(Optimum, Shown):
         *,
         cosmic_variance: bool = True,
     ) -> Spectrum:
-        """A component's spectrum in one channel, or between two.
+        """Give a component's spectrum in one channel, or between two.
 
-        Without `cosmic_variance`, the errors are those on this sky's own power.
+        Parameters
+        ----------
+        component
+            Its name, as in the `summary`.
+        channel, other
+            The names of the channels. With no `other`, it is the auto-spectrum.
+        cosmic_variance
+            If false, the errors are those on this sky's own power.
+
+        Returns
+        -------
+        Spectrum
+            Its `ell`, `dl` in µK², `sigma` and `covariance`. `rebin` widens its bins.
         """
         part = self.problem.part(component)
         if part.component.instrumental:
@@ -108,21 +180,68 @@ class Fit(Optimum, Shown):
         return derived.spectrum(self, part, a, b, cosmic_variance=cosmic_variance)
 
     def cmb_index(self, calibration: float | np.ndarray = 0.0) -> Estimate:
-        """α in a CMB law ∝ ν^α, which is 0 for a blackbody. `calibration` is each gain's error."""
+        """Test whether the CMB is a blackbody, if its SED or the gains were fitted.
+
+        Parameters
+        ----------
+        calibration
+            The relative error of each channel's calibration.
+
+        Returns
+        -------
+        Estimate
+            The `value` and `sigma` of α in an SED ∝ ν^α, which is 0 for a blackbody.
+        """
         return derived.cmb_index(self, calibration)
 
     def mismatch(self, channels: Sequence[str] = ()) -> np.ndarray:
-        """The mismatch in each bin between the data of some channels (or all) and the model."""
+        """Compute the mismatch between the data and the model.
+
+        Parameters
+        ----------
+        channels
+            The names of the channels whose spectra count. By default, all.
+
+        Returns
+        -------
+        ndarray
+            The mismatch in each bin.
+        """
         return subset_mismatch(self, self.problem, self.point, channels) / self.problem.data.scatter
 
     def mismatch_bands(
         self, channels: Sequence[str] = (), *, draws: int = 100, seed: int = 0
     ) -> MismatchBands:
-        """That mismatch, beside those of simulations of the model that are fitted in turn."""
+        """Compare the mismatch with those of simulations of the model, each fitted in turn.
+
+        Parameters
+        ----------
+        channels
+            The names of the channels whose spectra count. By default, all.
+        draws, seed
+            The number of simulations, and their random seed.
+
+        Returns
+        -------
+        MismatchBands
+            The `mismatch` in each bin, its `expected` value and central `interval`, and the `pte`
+            of its sum.
+        """
         return mismatch_bands(self, [channels], draws=draws, seed=seed)[0]
 
     def plot(self, kind: str = "components") -> "Figure":
-        """Draw the "components", "seds", "bandpowers", "mismatch" or "pairs". See `plot_fit`."""
+        """Draw one view of the fit.
+
+        Parameters
+        ----------
+        kind
+            "components", "seds", "bandpowers", "mismatch" or "pairs": see `plot_fit`.
+
+        Returns
+        -------
+        Figure
+            A matplotlib figure.
+        """
         from .. import plot_fit
 
         return plot_fit(self, kind)

@@ -23,15 +23,19 @@ class Optimum:
 
     Attributes
     ----------
+    problem, point
+        The model joined to the data, and the parameters at the minimum.
     free
         Which global parameters were fitted.
+    covariance, inflation
+        The Fisher covariance, which the band powers follow, and the factor that corrects it for the
+        SEDs of faint sources.
+    goodness, criterion, steps
+        The goodness of fit, the name of what was minimised, and the solver's number of steps.
     mask_exponent
         That of the covariance, if the masks differ.
     smooth, total
         The powers at which variances were taken, and their sky plus noise as ``[bin, row, row]``.
-    covariance, inflation
-        The Fisher covariance, which the band powers follow, and the factor that corrects it for
-        the laws of faint sources.
     window
         That of the CMB's powers, with a row for each bin of each of its spectra in turn.
     shift
@@ -54,6 +58,7 @@ class Optimum:
 
     @property
     def spectra(self) -> Spectra:
+        """The spectra that were fitted."""
         return self.problem.data.spectra
 
     @property
@@ -67,15 +72,28 @@ class Optimum:
         return np.flatnonzero(self.problem.cmb_bins.T)
 
     def by_band(self, array: np.ndarray) -> np.ndarray:
-        """``[band, ...]``: the CMB's part of ``array[bin, power, ...]``."""
+        """Pick out the CMB's entries from an array over all the powers.
+
+        Parameters
+        ----------
+        array
+            ``[bin, power, ...]``
+
+        Returns
+        -------
+        ndarray
+            ``[band, ...]``, in the order of the band powers.
+        """
         return np.concatenate([array[:, power] for power in self.problem.cmb_powers])[self.bands]
 
     @cached_property
     def errors(self) -> Errors:
+        """The errors of the parameters: `covariance`, corrected by `inflation`."""
         return self.covariance.inflated(self.inflation)
 
     @property
     def has_bandpowers(self) -> bool:
+        """Whether the model has a CMB whose powers were fitted."""
         return (
             bool(self.problem.cmbs) and not self.problem.powers.fixed[self.problem.cmb_powers].any()
         )

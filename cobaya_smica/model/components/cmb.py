@@ -63,4 +63,4 @@ class CMB(Component):
         return Pairs(self.law(values), self.law(values) / 2)
 
     def describe(self) -> str:
-        return f"free power in each bin; {'free' if self.blind else 'blackbody'} emission law"
+        return f"free power in each bin; {'free' if self.blind else 'blackbody'} SED"

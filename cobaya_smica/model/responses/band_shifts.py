@@ -24,10 +24,18 @@ _Sed = tuple[Callable[..., np.ndarray], Sequence[float]]
 
 @dataclass
 class BandShifts(Response):
-    """Each band is higher by the fraction NAME_CHANNEL, under a prior of this `width`.
+    """Shifts of the bands' centres.
 
     To first order an SED f becomes f + δ ∂f/∂ln ν, in the units in which the CMB stays 1. So it
     acts on each component of physical SEDs as 1 + diag(δ) S, where S f = ∂f/∂ln ν for each of them.
+
+    Attributes
+    ----------
+    name
+        Its name in the results, and the start of its parameters' names.
+    width
+        That of the prior on the fraction δ by which each band is higher: the parameter
+        NAME_CHANNEL.
     """
 
     name: str = "shift"

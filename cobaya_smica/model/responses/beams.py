@@ -22,6 +22,8 @@ class Beams(Linear):
 
     Attributes
     ----------
+    name
+        Its name in the results, and the start of its parameters' names.
     width
         The prior on the fraction NAME_CHANNEL by which each beam is wider, for which m = -(lσ)².
     modes

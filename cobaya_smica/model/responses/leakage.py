@@ -23,6 +23,8 @@ class Leakage(Linear):
 
     Attributes
     ----------
+    name
+        Its name in the results, and the start of its parameters' names.
     width
         That of the prior on each c_k: a number for c_0 and c_1, or a list with one for each.
     template

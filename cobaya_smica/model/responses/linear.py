@@ -20,7 +20,15 @@ class Linear(Response):
     """B = 1 + Σ θ_p M_p, where a subclass gives the entries of the M_p to `lay_out`."""
 
     def lay_out(self, entries: list[Entry], size: int) -> None:
-        """`size` is the number of channels."""
+        """Set the matrices M_p, as part of `setup`.
+
+        Parameters
+        ----------
+        entries
+            Those of their entries that are not zero.
+        size
+            The number of channels.
+        """
         parameter, row, column, shape = (np.array(x) for x in zip(*entries, strict=True))
         self._unit = np.eye(size)
         self._slopes = Slopes(parameter, row, self._unit[:, column] * shape.T[:, None])

@@ -19,9 +19,16 @@ _PER_DEGREE = np.radians(2.0)
 
 @dataclass
 class Angles(Response):
-    """E + iB becomes exp(2iα) (E + iB), so that EB = sin(4α) (EE - BB) / 2.
+    """Errors of the polarisation angles.
 
-    The parameters NAME_CHANNEL are α in degrees, and `width` is that of their priors.
+    E + iB becomes exp(2iα) (E + iB), so EB = sin(4α) (EE - BB) / 2.
+
+    Attributes
+    ----------
+    name
+        Its name in the results, and the start of its parameters' names.
+    width
+        That of the prior on each channel's α, which is the parameter NAME_CHANNEL, in degrees.
     """
 
     name: str = "angle"
@@ -67,6 +74,11 @@ class Birefringence(Angles):
     """The rotation NAME, in degrees, of the CMB and of no foreground.
 
     The foregrounds are taken to have no EB, and so measure the `Angles` (Minami et al. 2019).
+
+    Attributes
+    ----------
+    name
+        Its name in the results, and the start of its parameters' names.
     """
 
     name: str = "birefringence"
