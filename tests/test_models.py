@@ -313,6 +313,6 @@ def test_the_commands_on_a_blind_model(tmp_path):
     assert "need 1 foreground dimension" in command("dimension", tmp_path / "a.yaml").stdout
     done = command("fit", tmp_path / "a.yaml", "-o", tmp_path / "out")
     assert done.returncode == 0, done.stderr
-    assert "index of the CMB's law" in (tmp_path / "out/fit.txt").read_text()
+    assert "index of the CMB's SED" in (tmp_path / "out/fit.txt").read_text()
     for stem in ("laws", "components", "mismatch"):
         assert all((tmp_path / f"out/{stem}.{suffix}").stat().st_size for suffix in ("png", "csv"))

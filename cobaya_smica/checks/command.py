@@ -46,8 +46,23 @@ def check_analysis(
     data_dir: PathLike | None = None,
     reporter: Reporter | None = None,
 ) -> Findings:
-    """Do what `cobaya-smica check` does: `check` an analysis file, and write to `output`.
+    """Test the result of an analysis file, as `cobaya-smica check` does.
 
-    The spectra and the fit in that folder are used if they are up to date.
+    Parameters
+    ----------
+    path
+        The analysis file.
+    output
+        The folder for the tables and the figure. The spectra and the fit in it are used if they are
+        up to date.
+    data_dir
+        The folder of the data. By default, that of the analysis file.
+    reporter
+        Where messages and progress go: an object with methods such as `say`, `warn` and `progress`.
+
+    Returns
+    -------
+    Findings
+        The outcome of every test.
     """
     return _CheckedAnalysis(path, output, data_dir=data_dir, reporter=reporter).check()

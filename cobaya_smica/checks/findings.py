@@ -66,17 +66,40 @@ class Findings(Shown):
 
     @property
     def shown(self) -> dict[str, int]:
-        """The place of each parameter of the tables and the figure: of the derived, only H0."""
+        """The index of each parameter that the tables show: the sampled ones, and H0."""
         names = enumerate(self.parameters)
         return {name: index for index, name in names if name not in DERIVED or name == "H0"}
 
     def of_kind(self, *kinds: Kind) -> list[Outcome]:
+        """Select tests by their kind.
+
+        Parameters
+        ----------
+        *kinds
+            Any of "model", "subset", "instrument" and "null".
+
+        Returns
+        -------
+        list of Outcome
+            Each has its `name`, `chi2` and `dof`, and any parameters' `shift` and its `expected`
+            size.
+        """
         return [test for test in self.tests.values() if test.kind in kinds]
 
     def pte(self, name: str) -> float:
         """The probability that, with nothing amiss, any of the tests is as bad as this one.
 
         It is 1 - (1 - p)^n (Šidák 1967), which errs on the safe side for tests that overlap.
+
+        Parameters
+        ----------
+        name
+            The test's name, which is a key of `tests`.
+
+        Returns
+        -------
+        float
+            The probability to exceed, allowing for the number of tests.
         """
         alone = self.tests[name].pte_alone
         return float(-np.expm1(len(self.tests) * np.log1p(-alone))) if alone < 1 else 1.0
@@ -89,6 +112,7 @@ class Findings(Shown):
 
     @property
     def worst(self) -> Outcome:
+        """The test that fails worst or, if all pass, the least probable."""
         return (self.failed or [min(self.tests.values(), key=lambda test: test.pte_alone)])[0]
 
     @property

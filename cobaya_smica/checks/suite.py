@@ -30,11 +30,18 @@ def check(spectra: Spectra, model: Model | None = None, cobaya: PathLike | None 
 
     Parameters
     ----------
+    spectra
+        The spectra to fit and to test.
     model
-        By default, the one that `fit` would choose.
+        The model whose result is tested. By default, the one that `fit` would choose.
     cobaya
         A cobaya file, whose cosmology, priors and cuts are used. By default, ΛCDM; with r if there
         are B modes.
+
+    Returns
+    -------
+    Findings
+        The outcome of every test. Its `sentence` sums them up, and `plot` draws them.
     """
     model, file = model or Model(), CobayaFile(Path(cobaya), Path()) if cobaya else None
     try:

@@ -140,7 +140,20 @@ class CheckTables:
 
 
 def save_findings(findings: Findings, folder: PathLike) -> list[str]:
-    """Write checks.csv, .md and .tex, and the figure as .pdf and .png; and return their names."""
+    """Write checks.csv, checks.md and checks.tex, and the figure as checks.pdf and checks.png.
+
+    Parameters
+    ----------
+    findings
+        The result of `check`.
+    folder
+        Where to write them.
+
+    Returns
+    -------
+    list of str
+        The names of the files.
+    """
     from ..report.style import save
     from .figure import draw
 

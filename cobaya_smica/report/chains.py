@@ -40,12 +40,16 @@ class NoChainsError(InputError):
     """There are no chains at a path, as opposed to chains that cannot be read."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Run(Shown):
-    """A run's getdist samples, without burn-in.
+    """The samples of a posterior, without burn-in, as `load_run` gives them.
 
     Attributes
     ----------
+    label
+        Its name in tables and figures.
+    samples
+        A getdist ``MCSamples``.
     r_minus_1, target
         R-1, which is None unless the run is an MCMC, and the value at which it was to stop.
     misfits, verdict
@@ -64,6 +68,9 @@ class Run(Shown):
     verdict: Verdict = Verdict()  # noqa: RUF009 (it is frozen)
     remarks: tuple[str, ...] = ()
     quality: Quality | None = None
+
+    def __repr__(self) -> str:
+        return f"<Run {self.label}: {self.status()}>"
 
     @cached_property
     def columns(self) -> dict[str, Any]:
@@ -88,9 +95,33 @@ class Run(Shown):
         return list(dict.fromkeys(names + [name for name in DERIVED if name in self.columns]))
 
     def mean(self, name: str) -> float:
+        """Give a parameter's posterior mean.
+
+        Parameters
+        ----------
+        name
+            The parameter, by cobaya's usual name.
+
+        Returns
+        -------
+        float
+            The weighted mean of the samples.
+        """
         return float(self.samples.mean(self.columns[name].name))
 
     def sigma(self, name: str) -> float:
+        """Give a parameter's posterior standard deviation.
+
+        Parameters
+        ----------
+        name
+            The parameter, by cobaya's usual name.
+
+        Returns
+        -------
+        float
+            The weighted standard deviation of the samples.
+        """
         return float(self.samples.std(self.columns[name].name))
 
     def upper_limits(self) -> list[str]:
@@ -103,6 +134,18 @@ class Run(Shown):
         ]
 
     def latex(self, name: str) -> str:
+        """Give a parameter's label.
+
+        Parameters
+        ----------
+        name
+            The parameter, by cobaya's usual name.
+
+        Returns
+        -------
+        str
+            Its LaTeX, without dollar signs.
+        """
         info = self.columns[name]
         return info.label or r"\mathrm{" + re.sub(r"[^A-Za-z0-9]", r"\\_", info.name) + "}"
 
@@ -113,11 +156,13 @@ class Run(Shown):
 
     @property
     def converged(self) -> bool:
+        """Whether an MCMC has met its target of R-1, or weighted draws pass their checks."""
         if self.quality:
             return not self.quality.fault() and self.quality.effective_samples > _FEWEST
         return self.r_minus_1 is None or self.r_minus_1 < max(self.target, CONVERGED)
 
     def convergence(self) -> str:
+        """R-1, or the effective samples and Pareto k, in words."""
         if self.quality:
             return f"{self.quality}" + ("" if self.converged else ", NOT RELIABLE")
         if self.r_minus_1 is None:
@@ -138,12 +183,24 @@ class Run(Shown):
         return ", ".join([self.convergence(), *map(str, self.misfits), *marks])
 
     def plot(self, **options: Any) -> "Figure":
-        """Draw the posterior. The `options` are those of `plot_chains`."""
+        """Draw the posterior.
+
+        Parameters
+        ----------
+        **options
+            `parameters`, `reference` and `kind`, as for `plot_chains`.
+
+        Returns
+        -------
+        Figure
+            A matplotlib figure.
+        """
         from .. import plot_chains
 
         return plot_chains(self, **options)
 
     def as_reference(self) -> Reference:
+        """Its means and standard deviations, for other runs to be compared with."""
         means, sigmas = ({name: f(name) for name in self.columns} for f in (self.mean, self.sigma))
         return Reference(f"{self.label} ({self.status()})", means, sigmas)
 
@@ -178,7 +235,22 @@ def quiet_getdist() -> Iterator[None]:
 
 @quiet_getdist()
 def load_run(path: PathLike, label: str | None = None, burn_in: float = BURN_IN) -> Run:
-    """Load any getdist chains. `burn_in` is the share of each MCMC chain to drop, if none was."""
+    """Read any getdist chains, such as cobaya's or CosmoMC's.
+
+    Parameters
+    ----------
+    path
+        The ROOT of ROOT.1.txt, one of its files, or the output folder of `cobaya-smica run`.
+    label
+        The run's name in tables and figures. By default it comes from the path.
+    burn_in
+        The share of each MCMC chain to drop, unless cobaya's `post` has done that.
+
+    Returns
+    -------
+    Run
+        The samples, with their convergence and their verdict.
+    """
     from getdist import MCSamples, chains
 
     if not 0 <= burn_in < 1:

@@ -33,7 +33,7 @@ def write_fit_report(
         and fit.free[cmb.values].any()
         and bands(fit.spectra.channels) > 1
     ):
-        lines.append(f"index of the CMB's law = {plus_minus(*fit.cmb_index())}")
+        lines.append(f"index of the CMB's SED = {plus_minus(*fit.cmb_index())}")
     lines += [f"{name} = {plus_minus(*estimate)}" for name, estimate in fit.parameters.items()]
     write_text(folder / "fit.txt", "\n".join(lines) + "\n")
     columns = (goodness.mismatch, goodness.expected, goodness.bin_chi2, goodness.bin_dof)
