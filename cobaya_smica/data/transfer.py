@@ -80,16 +80,30 @@ class TransferFunction:
 
     @property
     def lmin(self) -> int:
-        """Where it is first known. One that is empty there is taken to be so below too."""
+        """The first multipole at which it is known. If it is empty there, it is so below too."""
         firsts = [(first := _first_known(x), x[first]) for x in self.columns.values()]
         return max((first for first, value in firsts if value > LEAST_GAIN), default=0)
 
     @property
     def lmax(self) -> int:
+        """The number of multipoles, from l = 0, that every column has."""
         return min(values.size for values in self.columns.values())
 
     def column(self, name: str, size: int) -> np.ndarray:
-        """One of `BY_MULTIPOLE` below l = `size`, continued with its first and last values."""
+        """Give one spectrum's transfer function, continued with its first and last values.
+
+        Parameters
+        ----------
+        name
+            The column, such as "TT" or "EE_to_BB".
+        size
+            The number of multipoles, from l = 0.
+
+        Returns
+        -------
+        ndarray
+            Its value at each multipole.
+        """
         if name == "EE_to_BB" and name not in self.columns:
             return np.zeros(size)
         if name not in self.columns:
@@ -106,6 +120,8 @@ class TransferMatrix:
 
     Attributes
     ----------
+    bins
+        The multipole bins between which it acts.
     matrices
         For each of the `filter_pairs`: ``[spectrum × bin, spectrum × bin]``, in the order of
         `SPECTRA`. A spectrum's first letter is the field of the first filter's map.
@@ -154,9 +170,24 @@ class TransferMatrix:
 
     @classmethod
     def from_array(cls, matrix: Any, bins: Bins, spectra: Sequence[str]) -> "TransferMatrix":
-        """That of one filter which removes modes, given for some `spectra`, each in every bin.
+        """Take the matrix of one filter that removes modes.
 
-        Its cross-spectrum with an unfiltered map has the diagonal of `matrix`.
+        The filtered map's cross-spectrum with an unfiltered one is given the diagonal of `matrix`.
+
+        Parameters
+        ----------
+        matrix
+            ``[spectrum × bin, spectrum × bin]``, from unfiltered band powers (columns) to filtered
+            ones.
+        bins
+            The bins that each spectrum has.
+        spectra
+            Their names in order, such as ``["EE", "BB"]``.
+
+        Returns
+        -------
+        TransferMatrix
+            It serves any channel.
         """
         from scipy.sparse import csr_array, diags_array, eye_array, kron
 
@@ -194,17 +225,47 @@ class TransferMatrix:
 
     @classmethod
     def load(cls, path: PathLike) -> "TransferMatrix":
-        """Read a file that `save` or `cobaya-smica transfer` wrote."""
+        """Read a transfer matrix.
+
+        Parameters
+        ----------
+        path
+            A file that `save` or `cobaya-smica transfer` wrote.
+
+        Returns
+        -------
+        TransferMatrix
+            The file's matrix.
+        """
         from .. import read_transfer_matrix
 
         return read_transfer_matrix(path)
 
     def save(self, path: PathLike) -> None:
+        """Write a NumPy archive, which `load` reads.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        """
         from .. import write_transfer_matrix
 
         write_transfer_matrix(self, path)
 
     def filter_of(self, channel: str) -> int:
+        """Find the filter of a channel.
+
+        Parameters
+        ----------
+        channel
+            Its name.
+
+        Returns
+        -------
+        int
+            The filter's number, from 1.
+        """
         if channel not in self.channels and self.count > 2:
             raise InputError(
                 f"its `transfer` was estimated for other channels ({', '.join(self.channels)}). "
@@ -213,11 +274,33 @@ class TransferMatrix:
         return self.channels.get(channel, 1)
 
     def pair(self, first: int, second: int) -> int:
-        """The place of two filters among the `filter_pairs`."""
+        """Find a pair of filters in `matrices`.
+
+        Parameters
+        ----------
+        first, second
+            The filters' numbers, in either order.
+
+        Returns
+        -------
+        int
+            The pair's index.
+        """
         return filter_pairs(self.count).index((min(first, second), max(first, second)))
 
     def matrix(self, first: int = 1, second: int = 1) -> "csr_array":
-        """That of the spectra of two filters' maps, in this order."""
+        """Give the matrix for the spectra of two filtered maps.
+
+        Parameters
+        ----------
+        first, second
+            The numbers of their filters. 0 is no filter.
+
+        Returns
+        -------
+        csr_array
+            ``[spectrum × bin, spectrum × bin]``
+        """
         matrix = self.matrices[self.pair(first, second)]
         if first <= second:
             return matrix
@@ -226,7 +309,20 @@ class TransferMatrix:
         return matrix[turned][:, turned]
 
     def block(self, source: str, target: str, first: int = 1, second: int = 1) -> np.ndarray:
-        """``[bin, bin]``: the filtered spectrum `target`, per unit of the unfiltered `source`."""
+        """Give the response of one filtered spectrum to one unfiltered spectrum.
+
+        Parameters
+        ----------
+        source, target
+            The unfiltered and the filtered spectrum, such as "EE" and "BB".
+        first, second
+            The numbers of the two maps' filters.
+
+        Returns
+        -------
+        ndarray
+            ``[target's bin, source's bin]``
+        """
         size = len(self.bins)
         rows, columns = (size * SPECTRA.index(name) + np.arange(size) for name in (target, source))
         return self.matrix(first, second)[rows][:, columns].toarray()

@@ -45,12 +45,19 @@ def correct_transfer(
 
     Parameters
     ----------
+    spectra
+        The spectra of the filtered maps, with their noise.
     transfers
         One for each channel, or None.
     fields, lmin
         The fields and the bins to keep. The others serve only to subtract their leak.
     beams
         Those that have been removed from the spectra, which an estimated matrix needs.
+
+    Returns
+    -------
+    Spectra
+        The corrected spectra.
     """
     if len(transfers) != len(spectra.channels):
         raise InputError("give a transfer function, or None, for each of the channels.")

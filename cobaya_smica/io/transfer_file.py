@@ -22,6 +22,15 @@ _GENERAL = ("transfer", "transferfunction", "tf", "tl", "tell", "fl", "fell")
 
 
 def write_transfer_matrix(transfer: TransferMatrix, path: PathLike) -> None:
+    """Write a transfer matrix as a NumPy archive.
+
+    Parameters
+    ----------
+    transfer
+        What to write.
+    path
+        The file to write.
+    """
     stacked = csr_array(vstack(transfer.matrices))
     stacked.eliminate_zeros()
     arrays = {name: getattr(transfer, name) for name in _ARRAYS} | vars(transfer.bins)
@@ -32,7 +41,18 @@ def write_transfer_matrix(transfer: TransferMatrix, path: PathLike) -> None:
 
 
 def read_transfer_matrix(path: PathLike) -> TransferMatrix:
-    """Read what `write_transfer_matrix` wrote."""
+    """Read a transfer matrix.
+
+    Parameters
+    ----------
+    path
+        A file that `write_transfer_matrix` or `cobaya-smica transfer` wrote.
+
+    Returns
+    -------
+    TransferMatrix
+        The file's matrix.
+    """
     header, arrays = read_archive(path, _KIND, FORMAT_VERSION)
     bins = Bins(arrays["lmin"], arrays["lmax"])
     side, rows = len(SPECTRA) * len(bins), arrays["indptr"].size - 1
@@ -54,9 +74,22 @@ def read_plain_matrix(path: PathLike, bins: Bins, spectra: Sequence[str]) -> Tra
 def read_transfer_function(
     path: PathLike, *, isotropic: bool, column: str | int | None = None
 ) -> TransferFunction:
-    """A table of l and T_l, or of l and columns named TT, EE, BB, TE and EE_to_BB.
+    """Read a transfer function that is given by multipole.
 
-    `column` chooses one for every spectrum.
+    Parameters
+    ----------
+    path
+        A table of l and T_l, or of l and columns named TT, EE, BB, TE and EE_to_BB.
+    isotropic
+        Whether the filter damps all the modes of a multipole alike, as a beam does, and does not
+        remove some.
+    column
+        The name or number of one column, to use for every spectrum.
+
+    Returns
+    -------
+    TransferFunction
+        The file's function.
     """
     table = read_table(path, is_key=lambda label: is_multipole(label) or name_key(label) in _NAMES)
     with blame(path):

@@ -38,12 +38,29 @@ def estimate_transfer(
     total: int | None = None,
     reporter: Reporter | None = None,
 ) -> TransferMatrix:
-    """The transfer matrix of a survey's filters, under its masks and in these bins.
+    """Estimate the transfer matrix of a survey's filters from simulations.
 
     An element is the skies' mean filtered band power over their mean unfiltered one. The scatter
-    about that ratio gives the modes that the filters remove. Skies that fill only a `band` of
-    multipoles also give the elements from that band to the bins outside it. `total` is the number
-    of skies, for the `reporter`.
+    about that ratio gives the modes that the filters remove.
+
+    Parameters
+    ----------
+    survey
+        The real maps, whose masks and pixels the simulations share.
+    bins
+        The bins of the analysis.
+    skies
+        Simulated skies, before and after filtering. Those that fill only a `band` of multipoles
+        also give the elements from that band to the bins outside it.
+    total
+        The number of skies, for the `reporter`.
+    reporter
+        Where messages and progress go: an object with methods such as `say`, `warn` and `progress`.
+
+    Returns
+    -------
+    TransferMatrix
+        It holds for these masks and bins.
     """
     reporter = Recorder(reporter or Warner())
     fields = [x for x in "TEB" if (2 if x != "T" else 0) in survey.spins]
