@@ -4,7 +4,8 @@
 
 seeds: 100
 fields: B
-bins: {lmin: 30, lmax: 300, width: 10}
+# Above 2 nside, the pixels alias E into B, with or without a filter.
+bins: {lmin: 30, lmax: 260, width: 10}
 simulation:
   sky: none
   foregrounds:
@@ -27,6 +28,7 @@ skies:
   # The noise of the shallow edges is spread along the scans.
   unweighted: {filter: {degree: 3, weighted: false}}
   unequal: {filter: {degree: {"27": 1, "39": 1, "93": 3, "145": 3, "225": 9}}}
+  car: {filter: {degree: 3}, nside: null, car: {resolution: 30, dec: [-80, 30]}}
 
 likelihoods:
   r: cobaya/tensor.yaml
