@@ -22,6 +22,7 @@ nav:
   - Your data:
       - analysis.md
       - maps.md
+      - filters.md
       - tables.md
       - releases.md
   - The fit:
