@@ -168,7 +168,7 @@ def pspy(maps, edges):
     lmax, table = int(edges[-1]), str(maps.folder / "bins.txt")
     low, high = edges[edges >= 2][:-1], edges[edges >= 2][1:] - 1
     np.savetxt(table, np.c_[low, high, (low + high) / 2])
-    window, beam = so_map.read_map(str(maps.mask)), maps.transfer(maps.detectors[0], lmax + 1, 0)
+    window, beam = so_map.read_map(str(maps.mask)), maps.transfer(maps.detectors[0], lmax + 2, 0)
     names, couple = None, so_mcm.mcm_and_bbl_spin0
     if maps.fields != "T":
         names = ["TT", "TE", "TB", "ET", "BT", "EE", "EB", "BE", "BB"]

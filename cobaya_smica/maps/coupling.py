@@ -206,8 +206,11 @@ class Decoupling:
         """D_l in the wanted cells, given ``[cell, ...]`` for each masked spectrum of `names`."""
         return np.tensordot(self._inverse, np.concatenate([x[self._cells] for x in masked]), 1)
 
-    def window(self, reach: int) -> np.ndarray:
-        """``[cell, l]``: the response of `solve` to the sky's D_l of the same spectrum."""
-        window = self._inverse @ self._response[:, :reach]
+    def take_window(self, reach: int) -> np.ndarray:
+        """``[cell, l]``: the response of `solve` to the sky's D_l of the same spectrum.
+
+        It can be taken once: what it is made from is large, and every pair has its own.
+        """
+        window = self._inverse @ vars(self).pop("_response")[:, :reach]
         window[:, :2] = 0
         return window

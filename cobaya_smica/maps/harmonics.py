@@ -37,7 +37,10 @@ def analyse(
 ) -> np.ndarray:
     """`Grid.analyse`, of HEALPix maps."""
     size = maps.shape[1]
-    grid = {k: v if kept is None else v[kept] for k, v in rings(nside_of(size)).items()}
+    grid = rings(nside_of(size))
+    order = np.argsort(grid["nphi"], kind="stable")  # rings of one length share an FFT's plan
+    order = order if kept is None else order[kept[order]]
+    grid = {key: values[order] for key, values in grid.items()}
     theta = grid.pop("theta")
     grid |= {"map": maps, "ringfactor": np.full(theta.size, 4 * np.pi / size)}
     # In two steps, because numpy's huge pages make this array cheaper than ducc's own.

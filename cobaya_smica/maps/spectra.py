@@ -68,7 +68,7 @@ def decouple(measured: Transforms) -> Spectra:
                 lowest = 0 if x + y == "TT" and not survey.remove_dipole else 2
                 inverse = Decoupling(cells, blocks, transfer, own, lowest)
             near = min(measured.ends(index, 0)[0] for index in (a, b))
-            window = _trimmed(inverse.window(near), cells, x + y)
+            window = _trimmed(inverse.take_window(near), cells, x + y)
             window.resize((len(measured.bins), reach))
             solved[key] = inverse, window
         inverse, window = solved[key]

@@ -110,6 +110,7 @@ class Transforms:
         edges = np.union1d(Cells.around(self.bins, top, self._finest).edges, tops)
         self.cells = Cells(edges[edges <= max(tops)], np.searchsorted(edges, self.bins.lmin))
         self._couplings: dict[tuple[tuple[int, int], int], _ByMasks] = {}
+        self._changes: dict[tuple[int, int, str, bool], np.ndarray] = {}
 
     def share_sky(self, first: int, second: int) -> bool:
         """Whether two masks overlap enough for a cross-spectrum."""
@@ -253,8 +254,10 @@ class Transforms:
 
     def without_dipole(self, name: str, masks: tuple[int, int]) -> np.ndarray:
         """The coupling of TT, TE or TB, once a monopole and a dipole are removed from T."""
-        change = self._deprojection.change(*masks, name, name == "TB" and self.pure)
-        return self.blocks(name, masks)[name, name] + change
+        purified = name == "TB" and self.pure
+        if (key := (*masks, "TT" if name == "TT" else "TE", purified)) not in self._changes:
+            self._changes[key] = self._deprojection.change(*key)
+        return self.blocks(name, masks)[name, name] + self._changes[key]
 
     def blocks(self, name: str, masks: tuple[int, int]) -> dict[tuple[str, str], np.ndarray]:
         """The couplings of one spectrum, and of any other that the mask mixes with it."""
@@ -270,9 +273,15 @@ class Transforms:
         return own | (self.blocks(other, masks) if self.pure else back)
 
     def masked_spectra(self) -> tuple[np.ndarray, list[tuple[str, int]]]:
-        """``[cell, row, split, row, split]``, and the field and the channel of each row."""
+        """``[cell, row, split, row, split]``, and the field and the channel of each row.
+
+        It frees the maps' coefficients, but for the multipoles that `points` resolve.
+        """
         rows = [(name, index) for (_, index), row in self.rows.items() for name in row.fields]
         cl = harmonics.cross_spectra([x for n, i in rows for x in self.row(n, i).fields[n]])
+        for name, index in rows:
+            splits_alm, end = self.row(name, index).fields[name], 2 * self.points.nside
+            splits_alm[:] = [alm[: end * (end + 1)].copy() for alm in splits_alm]
         masked = self.cells.sum(cl * self.cells.weights[:, None, None])
         splits, total = self.survey.splits, cl[2:].sum(axis=0)
         autos = np.diag(total)

@@ -36,7 +36,7 @@ class Zones(NamedTuple):
         return float(self.weight @ self.variance)
 
     def effects(self, bins: int, rows: int, splits: int) -> MaskEffects:
-        """What the depth does to the scatter of spectra, as it would be measured from splits."""
+        """What the depth does to the scatter of spectra, as maps with their hits would give it."""
         scatter, relative = self.weight**2 / self.fsky, self.variance / self.mean_variance
         v, u2 = (np.average(relative**power, weights=scatter) for power in (1, 2))
         maps = rows * splits
@@ -44,8 +44,8 @@ class Zones(NamedTuple):
             share=np.ones((bins, maps)),
             leak=np.zeros((bins, maps, maps)),
             correlation=np.eye(bins),
-            unevenness=np.full(rows, np.sqrt(u2) if splits > 1 else 1.0),
+            unevenness=np.full(rows, np.sqrt(u2)),
             index=np.zeros(rows, int),
             moments=np.full((1, 1, 1, 1), scatter.sum()),
-            sky_unevenness=np.full(rows, v if splits > 1 else 1.0),
+            sky_unevenness=np.full(rows, v),
         )
