@@ -40,9 +40,13 @@ class ComponentMap(Shown):
 
     Attributes
     ----------
+    component, channel
+        The names of the component, and of the channel whose units it has.
     kind
         "wiener" has the least error, and so shrinks noisy modes. "unbiased" has the least error
         of those with a response of 1 to the component.
+    field
+        "T", "E" or "B".
     values
         Maps of I, or of Q and U, with NaN where the sky is masked. Each is in RING order, or is
         an image.
@@ -50,6 +54,10 @@ class ComponentMap(Shown):
         The weights under which the maps were filtered. They have been divided out.
     beam
         The B_l that is in the map, beside its pixel window.
+    grid
+        The map's pixels.
+    fitted
+        The range of multipoles that was fitted, ``lmin <= l < lmax``.
     """
 
     component: str
@@ -64,6 +72,7 @@ class ComponentMap(Shown):
 
     @property
     def frame(self) -> str | None:
+        """The map's coordinate frame, if it is known."""
         return self.grid.frame
 
     def plot(self) -> "Figure":
@@ -73,6 +82,13 @@ class ComponentMap(Shown):
         return plot_map(self)
 
     def save(self, path: PathLike) -> None:
+        """Write the map with its mask and its beam.
+
+        Parameters
+        ----------
+        path
+            The FITS file to write.
+        """
         names = ["I_STOKES"] if self.field == "T" else ["Q_STOKES", "U_STOKES"]
         write_file(
             path,
@@ -101,11 +117,32 @@ def component_maps(
     grid: Literal["healpix", "car"] | None = None,
     reporter: Reporter | None = None,
 ) -> Iterator[ComponentMap]:
-    """The Wiener and the unbiased map of each component, made one at a time.
+    """Make maps of the fitted components, by weighting the channels at each multipole.
 
-    By default each is seen in the channel where it stands out most, through the sharpest
-    channel's beam, and on the `grid` of the smallest CAR map. With none, it is at the lowest
-    `nside` that holds the fitted multipoles.
+    Parameters
+    ----------
+    survey
+        The maps whose spectra were fitted.
+    fit
+        Their fit, which gives the weights.
+    channel
+        The channel in which every component is seen. By default, the reference for the CMB, and
+        otherwise the one where it stands out most.
+    fwhm
+        The Gaussian beam of the results, in arcmin. By default, they have the sharpest channel's
+        beam.
+    nside
+        That of HEALPix results. By default, the lowest that holds the fitted multipoles.
+    grid
+        "healpix" or "car". By default, the results have the pixels of the smallest CAR map, if
+        there is one.
+    reporter
+        Where messages and progress go: an object with methods such as `say`, `warn` and `progress`.
+
+    Yields
+    ------
+    ComponentMap
+        The Wiener and then the unbiased map of each component, made one at a time.
     """
     spectra, reporter = fit.spectra, reporter or Warner()
     note_unequal_filters(survey, [c.transfer for c in survey.channels], reporter)

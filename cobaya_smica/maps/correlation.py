@@ -26,10 +26,23 @@ class MapCorrelation(NamedTuple):
 def correlate(
     first: MapLike, second: MapLike, bins: Bins | None = None, *, mask: MaskLike = None
 ) -> MapCorrelation:
-    """Compare two intensity maps of any units, on the coarser one's grid.
+    """Measure the correlation of two intensity maps by multipole, on the coarser one's grid.
 
-    Unobserved pixels are masked, and a file's own MASK column is used. Bins beyond the grid's
-    limit (3 nside) are dropped; by default there are about 25, up to two thirds of it.
+    Parameters
+    ----------
+    first, second
+        Paths or arrays, in any units. Unobserved pixels are masked, and a file's own MASK column is
+        used.
+    bins
+        By default there are about 25, up to two thirds of the grid's limit (3 nside). Any beyond
+        that limit are dropped.
+    mask
+        A further mask.
+
+    Returns
+    -------
+    MapCorrelation
+        The `ell` and the `coefficient` of each bin, and `chance`: its scatter for independent maps.
     """
     sources = [open_map(first, "the first map"), open_map(second, "the second map")]
     files = [source.file for source in sources if isinstance(source, FileMap)]

@@ -24,8 +24,15 @@ from .regrid import regrid
 class Hits:
     """A file of hits or of inverse variances, for each pixel.
 
-    Without a `column`, a table's is HITS or N_OBS. An image of several planes gives its I or II
-    for temperature, and its Q or QQ for polarisation.
+    Attributes
+    ----------
+    file
+        A HEALPix table or a CAR image.
+    column
+        By default a table's HITS, N_OBS or IVAR. An image of several planes gives its I or II for
+        temperature, and its Q or QQ for polarisation.
+    extension
+        By default, the first that holds a map.
     """
 
     file: PathLike

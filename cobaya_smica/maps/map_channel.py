@@ -29,6 +29,8 @@ class MapChannel:
 
     Attributes
     ----------
+    name, frequency
+        The channel's name, and its frequency in GHz.
     maps
         An array holds I or ``[I, Q, U]`` or ``[Q, U]``: HEALPix maps in RING order, or a pixell
         map. It may be a masked array, and is in µK unless it is a Quantity or `unit` is given.
@@ -44,16 +46,20 @@ class MapChannel:
         The names of the columns or extensions of I, Q and U, if they are not the usual ones.
     mask, mask_pol, beam_pol
         In place of the survey's mask; and those for Q and U, if they differ.
+    premasked, pixel_window, weighting
+        In place of the survey's.
     hits
         A map of hits or of inverse variances (a `Hits`, a path or an array), or one for each split.
-    transfer
-        What its filter does to its spectra: a `TransferFunction` or a `TransferMatrix`.
     convention
         The sign of U, in place of the header's: "cosmo", which is HEALPix's, or "iau".
     frame
         In place of the header's.
-    premasked, pixel_window, weighting
-        In place of the survey's.
+    transfer
+        What its filter does to its spectra: a `TransferFunction` or a `TransferMatrix`.
+    lmin, lmax
+        The range of multipoles in which it is used, if that is narrower than the bins'.
+    bandpass
+        Its transmission, over which the SEDs are integrated.
     lensing_template
         Whether it is one. Its map may then be far fainter than the sky, and serve every split.
     """
@@ -111,11 +117,13 @@ class MapChannel:
 
     @cached_property
     def channel(self) -> Channel:
+        """Its name, band and range of multipoles, as a `Channel`."""
         options: dict = {"lmin": self.lmin, "lmax": self.lmax, "bandpass": self.bandpass}
         return Channel(self.name, self.frequency, **options)
 
     @cached_property
     def sources(self) -> list[Source]:
+        """Each split's map, opened but not yet read."""
         return [
             open_map(m, f"map {split + 1} of {self.name}", self.columns)
             for split, m in enumerate(self.maps)
@@ -123,7 +131,7 @@ class MapChannel:
 
     @cached_property
     def grid(self) -> Grid:
-        """With the frame that it or its files state, if they do."""
+        """The pixels of its maps, with the frame that it or its files state, if they do."""
         grids = [source.grid for source in self.sources]
         frames = {self.frame or grid.frame for grid in grids} - {None}
         with blame(f"channel {self.name}"):
@@ -132,14 +140,55 @@ class MapChannel:
         return grids[0].in_frame(next(iter(frames), None))
 
     def label(self, split: int) -> str:
+        """Name one of its maps, for messages.
+
+        Parameters
+        ----------
+        split
+            The split's index, from 0.
+
+        Returns
+        -------
+        str
+            The file's path, or a description of the array.
+        """
         return self.sources[split].label
 
     def beam_values(self, lmax: int, reach: int, spin: int) -> np.ndarray:
-        """B_l below `reach`. It must be known below `lmax`, and is continued if it ends."""
+        """Give its beam, without the pixel window.
+
+        Parameters
+        ----------
+        lmax
+            The end of the analysis, up to which the beam must be known.
+        reach
+            The number of multipoles to give. A beam that ends sooner is continued.
+        spin
+            0 for T, or 2 for E and B.
+
+        Returns
+        -------
+        ndarray
+            B_l from l = 0.
+        """
         beam = self.beam_pol if spin and self.beam_pol is not None else self.beam
         return map_beam(beam, self.fwhm, self.grid.lmax // 3, lmax, reach, spin)
 
     def stated_unit(self, split: int, stokes: str) -> str:
+        """Give the unit of one of its maps.
+
+        Parameters
+        ----------
+        split
+            The split's index, from 0.
+        stokes
+            "I", "Q" or "U".
+
+        Returns
+        -------
+        str
+            `unit` if it is given, and otherwise the map's own.
+        """
         own = self.sources[split].unit(stokes)
         return self.unit or own
 
@@ -147,7 +196,20 @@ class MapChannel:
         return self.convention == "iau" if self.convention else self.sources[split].iau
 
     def factor(self, split: int, stokes: str) -> float:
-        """µK_CMB per unit of one Stokes parameter, with its calibration and HEALPix's sign."""
+        """Give the factor that converts what `read` returns.
+
+        Parameters
+        ----------
+        split
+            The split's index, from 0.
+        stokes
+            "I", "Q" or "U".
+
+        Returns
+        -------
+        float
+            µK_CMB per unit of the map, with its calibration and HEALPix's sign of U.
+        """
         unit = self.stated_unit(split, stokes)
         sign = -1 if stokes == "U" and self._iau(split) else 1
         with blame(self.label(split)):
@@ -155,5 +217,18 @@ class MapChannel:
         return sign * factor * self.calibration / (1 if stokes == "I" else self.efficiency)
 
     def read(self, split: int, stokes: str) -> np.ndarray:
-        """One Stokes parameter in the map's own unit, with NaN for pixels marked as missing."""
+        """Read one Stokes parameter of one split.
+
+        Parameters
+        ----------
+        split
+            The split's index, from 0.
+        stokes
+            "I", "Q" or "U".
+
+        Returns
+        -------
+        ndarray
+            The map in its own unit, with NaN for pixels that are marked as missing.
+        """
         return self.sources[split].read(stokes)

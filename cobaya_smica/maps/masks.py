@@ -90,7 +90,18 @@ class Mask:
             raise InputError(f"`taper` must be one of {', '.join(TAPERS)}.")
 
     def under(self, folder: Path) -> "Mask":
-        """The same mask, with its paths taken as relative to `folder`."""
+        """Resolve the mask's relative paths.
+
+        Parameters
+        ----------
+        folder
+            The folder that they are relative to.
+
+        Returns
+        -------
+        Mask
+            A copy with the new paths.
+        """
         return replace(
             self,
             file=tuple(folder / Path(name).expanduser() for name in self._names),
@@ -103,10 +114,26 @@ class Mask:
         return self.file
 
     def headers(self) -> list[AnyFile]:
+        """Its files, opened but not yet read."""
         return [open_file(name, self.extension) for name in self._names]
 
     def weights(self, grid: Grid, frame: str | None = None, *, rescale: bool = True) -> np.ndarray:
-        """The mask on a grid, Galactic by default. `frame` is that of files that state none."""
+        """Compute the mask on given pixels. `make_mask` is the simpler way to call it.
+
+        Parameters
+        ----------
+        grid
+            The pixels, which are Galactic unless they state a frame.
+        frame
+            The frame of any file that states none.
+        rescale
+            Whether weights that go well above 1 are divided by their peak.
+
+        Returns
+        -------
+        ndarray
+            The weight of each pixel.
+        """
         weights, sharp = None, True
         for file in self.headers():
             source = file.grid.in_frame(self.frame or file.frame or frame)
@@ -200,16 +227,23 @@ def unrotated_headers(masks: Sequence[Factor]) -> list[AnyFile]:
 def make_mask(
     mask: MaskLike, nside: Any, frame: str | None = None, *, rescale: bool = True
 ) -> np.ndarray:
-    """The weights of a `Mask`, a file, an array, or the product of a list of them.
+    """Compute the weights of a mask.
 
     Parameters
     ----------
+    mask
+        A `Mask`, a path, an array, or a list of them to multiply.
     nside
         That of the result, in RING order. Or a map, as a path or an array, whose pixels it takes.
     frame
         That of the result, unless that map states its own.
     rescale
         Whether weights that go well above 1, as counts of hits do, are divided by their peak.
+
+    Returns
+    -------
+    ndarray
+        The weight of each pixel.
     """
     grid: Grid
     if isinstance(nside, int | np.integer):

@@ -29,9 +29,24 @@ def map_spectra(
     pairs: PairRanges | None = None,
     reporter: Reporter | None = None,
 ) -> Spectra:
-    """Every auto- and cross-spectrum of a survey, with exact windows and the masks' mode counts.
+    """Measure every auto- and cross-spectrum of a set of maps, by the MASTER method.
 
-    `pairs` maps two channel names to an ``(lmin, lmax)`` for that spectrum alone.
+    Parameters
+    ----------
+    survey
+        The maps, with their beams and masks.
+    bins
+        The multipole bins.
+    pairs
+        An ``(lmin, lmax)`` for particular spectra, under their two channel names.
+    reporter
+        Where messages and progress go: an object with methods such as `say`, `warn` and `progress`.
+
+    Returns
+    -------
+    Spectra
+        They are corrected for masks, beams, pixels and any filter, and have their windows and mode
+        counts.
     """
     check_size(len(survey.fields) * len(survey.channels) * survey.splits, bins)
     recorder = Recorder(reporter or Warner())

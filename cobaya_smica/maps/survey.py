@@ -32,10 +32,14 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """Channels of maps. Every channel has the same number of splits.
+    """A set of maps, with their masks and the options for measuring their spectra.
+
+    Every channel has the same number of splits.
 
     Attributes
     ----------
+    channels
+        A `MapChannel` for each frequency band.
     mask, mask_pol
         A `Mask`, a path, an array, or a list of them to multiply. The second is for Q and U,
         if they have their own.
@@ -44,8 +48,6 @@ class Survey:
     frame
         "galactic", "equatorial" or "ecliptic", for HEALPix maps and masks whose headers do not say.
         Channels may differ in frame, and in grid.
-    weighting
-        "uniform", or "inverse_variance": the mask is multiplied by the depth that `hits` gives.
     pixel_window
         Whether the maps are means over pixels, as real ones are.
     remove_dipole
@@ -57,6 +59,8 @@ class Survey:
         refused.
     check_units
         Whether to refuse maps that are far from the level of the sky.
+    weighting
+        "uniform", or "inverse_variance": the mask is multiplied by the depth that `hits` gives.
     """
 
     channels: Sequence[MapChannel]
@@ -106,15 +110,38 @@ class Survey:
             object.__setattr__(self, "frame", self.frame or frames.pop())
 
     def is_weighted(self, channel: MapChannel) -> bool:
+        """Tell whether a channel's pixels are weighted by their inverse variance.
+
+        Parameters
+        ----------
+        channel
+            One of its channels.
+
+        Returns
+        -------
+        bool
+            By the channel's own `weighting`, or else the survey's.
+        """
         return (channel.weighting or self.weighting) == "inverse_variance"
 
     def is_averaged(self, channel: MapChannel) -> bool:
-        """Whether its maps have a pixel window."""
+        """Tell whether a channel's maps have a pixel window.
+
+        Parameters
+        ----------
+        channel
+            One of its channels.
+
+        Returns
+        -------
+        bool
+            By the channel's own `pixel_window`, or else the survey's.
+        """
         return self.pixel_window if channel.pixel_window is None else channel.pixel_window
 
     @cached_property
     def grids(self) -> list[Grid]:
-        """Each channel's, with its frame."""
+        """The pixels of each channel's maps, with their frame."""
         stated = {c.grid.frame for c in self.channels} - {None}
         files = [file for c in self.channels if not c.frame for file in _files(c)]
         tables = [file for file in files if isinstance(file, MapFile)]
@@ -153,7 +180,20 @@ class Survey:
             )
 
     def mask_frame(self, index: int, spin: int) -> str | None:
-        """That of a channel's mask if it states none: the channel's, or `frame` for all."""
+        """Give the frame of a channel's mask, for a file that states none.
+
+        Parameters
+        ----------
+        index
+            The channel's index.
+        spin
+            0 for T, or 2 for E and B.
+
+        Returns
+        -------
+        str or None
+            That of the channel's maps or, for a mask that the channels share, the survey's `frame`.
+        """
         channel = self.channels[index]
         own = channel.mask is not None
         if spin:
@@ -162,18 +202,22 @@ class Survey:
 
     @property
     def splits(self) -> int:
+        """The number of maps of each channel."""
         return len(self.channels[0].maps)
 
     @property
     def spins(self) -> list[int]:
+        """The spins of its fields: 0 for T, and 2 for E and B."""
         return sorted({0 if name == "T" else 2 for name in self.fields})
 
     @property
     def stokes(self) -> str:
+        """The Stokes parameters that its fields need: "I", "QU" or "IQU"."""
         return stokes_of(self.fields)
 
     @cached_property
     def groups(self) -> list[Group]:
+        """The sets of channels that share a mask, a spin and a kind of grid."""
         groups: dict[tuple, Group] = {}
         for spin in self.spins:
             for index, (channel, grid) in enumerate(zip(self.channels, self.grids, strict=True)):
@@ -184,10 +228,35 @@ class Survey:
         return list(groups.values())
 
     def group_of(self, index: int, spin: int) -> Group:
+        """Find a channel among the `groups`.
+
+        Parameters
+        ----------
+        index
+            The channel's index.
+        spin
+            0 for T, or 2 for E and B.
+
+        Returns
+        -------
+        Group
+            The group that holds it.
+        """
         return next(g for g in self.groups if g.spin == spin and index in g.channels)
 
     def finest(self, channels: Sequence[int]) -> Grid:
-        """The finest of these channels' grids, among those that cover the least sky."""
+        """Choose a grid for several channels.
+
+        Parameters
+        ----------
+        channels
+            Their indices.
+
+        Returns
+        -------
+        Grid
+            The finest of their grids, among those that cover the least sky.
+        """
         return min((self.grids[index] for index in channels), key=lambda g: (g.cover, g.pixel))
 
     def _mask_of(self, channel: MapChannel, spin: int) -> list:
@@ -210,7 +279,24 @@ class Survey:
         return [file.path for file in files] + mask_paths(self._masks())
 
     def transfer(self, index: int, lmax: int, reach: int, spin: int) -> np.ndarray:
-        """A channel's beam times its pixel window below `reach`, for an analysis below `lmax`."""
+        """Give a channel's beam times its pixel window.
+
+        Parameters
+        ----------
+        index
+            The channel's index.
+        lmax
+            The end of the analysis, up to which the beam must be known.
+        reach
+            The number of multipoles to give. A beam that ends sooner is continued.
+        spin
+            0 for T, or 2 for E and B.
+
+        Returns
+        -------
+        ndarray
+            That product, from l = 0.
+        """
         channel, grid = self.channels[index], self.grids[index]
         with blame(f"channel {channel.name}"):
             if lmax > grid.lmax:

@@ -31,6 +31,7 @@ _ROUGH = 1e-4  # a mask with this share of its power per ln L has a spectrum tha
 _FAR_REACHING = 0.01  # with this share beyond the guards, it brings in every multipole of a map
 _SQUARE_LMAX = 600  # a mask's square matters only for the coupling of near bins
 _SHARED = 0.02  # the least correlation of two masks under which a cross-spectrum is measured
+_ALIASING = 0.3  # a beam that keeps this share from lmax to 3 nside leaves E modes to alias
 _TASK = "Transforming the maps"
 _ByMasks = dict[tuple[int, int], np.ndarray]
 
@@ -78,6 +79,7 @@ class Transforms:
                 "without `purify`, the E modes of reionisation can bias BB below l = 20 by several "
                 "σ. Purify, or raise `lmin`."
             )
+        self._note_aliasing()
         widest = int((self.bins.lmax - self.bins.lmin).max())
         self._most = _farthest(max(self.lmax)) + (NEAR_GUARDS + 1) * widest
         top = max(self._most, *map(_end, survey.grids))
@@ -117,6 +119,18 @@ class Transforms:
         products = self.products
         norm = np.sqrt(products[first, first] * products[second, second])
         return bool(products[first, second] > _SHARED * norm)
+
+    def _note_aliasing(self) -> None:
+        survey = self.survey
+        for channel, grid, lmax in zip(survey.channels, survey.grids, self.lmax, strict=True):
+            if "B" in survey.fields and isinstance(grid, Healpix) and lmax > 2.1 * grid.nside:
+                beam = channel.beam_values(lmax, grid.lmax, 2)
+                if beam[-1] > _ALIASING * beam[lmax - 1]:
+                    return self.reporter.warn(
+                        f"channel {channel.name}: its pixels alias E modes into BB above l = "
+                        f"{2 * grid.nside}, by as much as lensing gives. Lower `lmax` to that, or "
+                        "give maps of a higher nside."
+                    )
 
     def _note_units(self) -> None:
         for channel in self.survey.channels:
