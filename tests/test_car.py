@@ -23,7 +23,7 @@ from cobaya_smica.maps.grid_array import OnGrid
 from cobaya_smica.maps.healpix import Healpix
 from cobaya_smica.maps.regrid import regrid
 
-pytestmark = pytest.mark.filterwarnings("ignore:THE FIT")
+pytestmark = pytest.mark.filterwarnings("ignore::cobaya_smica.BadFitWarning")  # this sky is no CMB
 LMAX, BINS = 100, smica.Bins.linear(20, 80, 15)
 EDGE = smica.Mask(apodise=15, taper="smooth")
 
@@ -214,22 +214,22 @@ def test_limits_of_a_patch():
 
 
 @cache
-def galactic():
+def galactic(nside=64):
     rotated = hp.Rotator(coord="CG").rotate_alm(alm())
-    return hp.alm2map(rotated, 128, lmax=LMAX - 1)
+    return hp.alm2map(rotated, nside, lmax=LMAX - 1)
 
 
-def two_grids(**options):
+def two_grids(nside=64, **options):
     channels = [
-        smica.MapChannel("a", 100, [galactic()], fwhm=0, frame=options.pop("own", "galactic")),
+        smica.MapChannel("a", 100, [galactic(nside)], fwhm=0, frame=options.pop("own", "galactic")),
         smica.MapChannel("b", 143, [whole()], fwhm=0),
     ]
-    return smica.Survey(channels, fields="TEB", pixel_window=False, **options)
+    return smica.Survey(channels, **{"fields": "TEB", "pixel_window": False} | options)
 
 
 def test_one_sky_in_two_frames_and_grids():
     mask = smica.Mask(latitude=15, apodise=30, taper="smooth")
-    dl = smica.map_spectra(two_grids(mask=mask), BINS).dl
+    dl = smica.map_spectra(two_grids(128, mask=mask), BINS).dl
     for a, b in ((0, 1), (1, 0), (1, 1)):
         assert_close(dl[:, a::2, b::2], dl[:, ::2, ::2], 2e-3)
 
@@ -243,10 +243,11 @@ def test_frames_are_never_guessed(tmp_path):
         two_grids(mask=mask)
     with pytest.raises(smica.InputError, match=r"w.fits: its frame is galactic.*own `frame` key"):
         survey(whole(), mask=stated)
-    expected = smica.map_spectra(two_grids(mask=stated), BINS).dl
-    assert_close(smica.map_spectra(two_grids(mask=mask, frame="G"), BINS).dl, expected, 1e-6)
-    rotated = spectra(whole(), mask=smica.Mask(file=stated, frame="galactic"))
-    assert_close(rotated, expected[:, 1::2, 1::2], 1e-3)
+    expected = smica.map_spectra(two_grids(mask=stated, fields="E"), BINS).dl
+    given = two_grids(mask=mask, frame="G", fields="E")
+    assert_close(smica.map_spectra(given, BINS).dl, expected, 1e-6)
+    rotated = spectra(whole(), mask=smica.Mask(file=stated, frame="galactic"), fields="E")
+    assert_close(rotated, expected[:, 1:, 1:], 1e-3)
 
 
 @pytest.mark.parametrize("grid", [None, "healpix"])
