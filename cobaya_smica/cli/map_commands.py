@@ -16,7 +16,7 @@ def mask(
     source: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[FILE]", help="A HEALPix mask, or a YAML file with a `mask` block."
+            metavar="[FILE]", help="A HEALPix or CAR mask, or a YAML file with a `mask` block."
         ),
     ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")] = Path(
@@ -59,11 +59,11 @@ def mask(
 
 @app.command()
 def correlate(
-    first: Annotated[Path, typer.Argument(metavar="MAP", help="A HEALPix map.")],
+    first: Annotated[Path, typer.Argument(metavar="MAP", help="A HEALPix or CAR map.")],
     others: Annotated[
         list[Path], typer.Argument(metavar="OTHER...", help="Maps to compare it with.")
     ],
-    mask: Annotated[Path | None, typer.Option(help="A HEALPix mask.")] = None,
+    mask: Annotated[Path | None, typer.Option(help="A HEALPix or CAR mask.")] = None,
     lmax: Annotated[int | None, typer.Option(help="By default, twice the lowest nside.")] = None,
     width: Annotated[int, typer.Option(help="Of the bins, if --lmax is given.")] = 20,
     output: Annotated[

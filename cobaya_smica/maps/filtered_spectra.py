@@ -11,7 +11,6 @@ from ..data.bins import Bins
 from ..data.layout import row_lmax
 from ..data.spectra import Spectra
 from ..data.transfer import Transfer, TransferMatrix, leaking_fields, measured_bins
-from ..data.transfer_correction import correct_transfer
 from .survey import Survey
 
 _SAME_MASK = 0.03  # as a change of its sky fraction
@@ -23,6 +22,8 @@ def filtered_spectra(
     """Those that `measure` gives, corrected for each channel's filter, if any has one."""
     if not any(transfers := [channel.transfer for channel in survey.channels]):
         return measure(survey, bins)
+    from ..data.transfer_correction import correct_transfer  # its parts of scipy are slow to load
+
     for channel, transfer in zip(survey.channels, transfers, strict=True):
         if not isinstance(transfer, TransferMatrix) or transfer.shape is None:
             continue
