@@ -99,6 +99,9 @@ def rung_test(main: LinearFit, rung: str, other: LinearFit) -> Outcome:
         np.sqrt(np.diag(scatter)) / main.sigma,
         remark,
     )
+    # Free SEDs can follow the noise, and so gain far more than their number in chi².
+    if remark or rung == "blind":
+        return test
     better = replace(
         test,
         suspect=f"the foregrounds, since the {rung} model fits far better",
@@ -106,4 +109,4 @@ def rung_test(main: LinearFit, rung: str, other: LinearFit) -> Outcome:
         dof=unshared,
         remark=f"fits better: its chi² is lower by {own_chi2 - chi2:.0f}",
     )
-    return better if not remark and better.evidence > max(test.evidence, _BETTER**2) else test
+    return better if better.evidence > max(test.evidence, _BETTER**2) else test
