@@ -59,8 +59,8 @@ class Maps:
     def __init__(self, folder, grid, fields, count):
         self.folder, self.grid, self.fields = Path(folder), grid, fields
         self.car, self.mask = isinstance(grid, Car), self.folder / "mask.fits"
-        fwhm = {"fwhm": 60 * np.degrees(grid.pixel)} if self.car else {}
-        self.detectors = [replace(d, **fwhm) for d in PLANCK_HFI[:count]]
+        ground = {"fwhm": 60 * np.degrees(grid.pixel), "noise_pol": None} if self.car else {}
+        self.detectors = [replace(d, **ground) for d in PLANCK_HFI[:count]]
 
     def paths(self, detector):
         return [self.folder / f"{detector.name}_{split}.fits" for split in (0, 1)]
