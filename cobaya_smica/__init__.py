@@ -71,6 +71,7 @@ _MODULES = {
     "maps.masks": ("Mask", "make_mask"),
     "maps.spectra": ("map_spectra",),
     "maps.map_channel": ("MapChannel",),
+    "maps.hits": ("Hits",),
     "maps.survey": ("Survey",),
     "modelfile": ("load_fit", "read_model", "save_fit"),
     "inference.emulator": ("Emulator",),
