@@ -151,3 +151,9 @@ def test_the_dimension_of_b_modes_is_beside_the_moments():
     scan = smica.suggest_dimension(spectra.select(["40", "78", "140", "235", "402"]))
     assert isinstance(scan.best.fit.model.components[1], smica.Moments)
     assert "with their moments" in scan.advice()
+
+
+def test_the_blind_model_adds_no_sed_to_fit_the_noise_of_many_channels():
+    spectra = campaign_sky("validate_bmodes_r0.yaml", "polarised", 2)[0]
+    fit = smica.fit(spectra, smica.read_model("blind"))
+    assert [component.name for component in fit.model.components] == ["cmb", "foreground"]

@@ -11,6 +11,11 @@ from skies import ROOT, quickstart
 import cobaya_smica as smica
 
 POINT = [0.02222, 0.1197, 1.04085, 0.078, 3.089, 0.9655, -10, -5, 0]
+RADIO = {"type": "moments", "name": "ps", "emissions": ["radio"]}
+FREE_SED = {
+    "components": ["cmb", {"type": "foreground", "guided": True}, RADIO],
+    "calibration": 0.02,
+}
 
 
 def stored(name):
@@ -22,7 +27,7 @@ def test_a_blind_cmb_does_not_trade_places_with_the_galaxy():
     assert np.all(np.abs(sed - 1) <= 4 * sigma) and sigma.max() < 0.02
 
 
-@pytest.mark.parametrize("model", ["default", "blind"])
+@pytest.mark.parametrize("model", ["default", FREE_SED], ids=["default", "free"])
 def test_the_gains_do_not_stand_in_for_a_foreground_at_the_cmbs_sed(model):
     """The true gains are 1. A free SED has a minimum at the CMB's own, with gains of 1.06."""
     gain, sigma = smica.fit(stored("free_gains"), smica.read_model(model)).parameters["cal_Q1"]

@@ -19,12 +19,17 @@ DETECTION = 5.0  # σ
 _LEAST_ANGLE = 0.1  # in radians, with each channel in units of its noise
 
 
-def significance(simple: tuple[float, float], rich: tuple[float, float]) -> float:
-    """By how many σ a richer model's fall in chi² exceeds chance's, given each (chi², dof)."""
+def significance(simple: tuple[float, float], rich: tuple[float, float], entries: int) -> float:
+    """By how many σ a richer model's fall in chi² exceeds chance's, given each (chi², dof).
+
+    A new SED with m free `entries` turns to wherever its n powers fit the noise best. That gains
+    about (√n + √m)², the largest eigenvalue of a Wishart matrix.
+    """
     gain, freedom = simple[0] - rich[0], max(simple[1] - rich[1], 1)
+    chance = (np.sqrt(freedom) + np.sqrt(max(entries, 0))) ** 2
     # If neither fits, the errors are too small, and the gain is too large by as much.
     gain /= max(1.0, rich[0] / max(rich[1], 1))
-    return float((gain - freedom) / np.sqrt(2 * freedom))
+    return float((gain - chance) / np.sqrt(2 * chance))
 
 
 def with_dimension(problem: Problem) -> Problem:
@@ -51,7 +56,10 @@ def with_dimension(problem: Problem) -> Problem:
 
     dimension = most_dimensions(data.spectra, noise=not data.lacks_noise)
     rich = score(with_block(dimension))
-    while dimension and significance(simple := score(with_block(dimension - 1)), rich) < DETECTION:
+    while dimension:
+        simple = score(with_block(dimension - 1))
+        if significance(simple, rich, len(data.names) - dimension) >= DETECTION:
+            break
         dimension, rich = dimension - 1, simple
     anchored = any(isinstance(c, Moments) and "dust" in c.emissions for c in model.components)
     if not (dimension or anchored):

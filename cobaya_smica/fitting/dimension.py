@@ -113,7 +113,10 @@ def suggest_dimension(
                 raise
             limit = f"with {dimension}, {error}"
             break
-        gain = significance(*((f.chi2, f.dof) for f in (trials[-1].fit, fit))) if trials else np.nan
+        gain = np.nan
+        if trials:
+            simple, entries = trials[-1].fit, len(spectra.channels) - dimension
+            gain = significance((simple.chi2, simple.dof), (fit.chi2, fit.dof), entries)
         trials.append(Trial(dimension, fit, gain))
         if gain < DETECTION and (fit.goodness.pte > 1e-4 or trials[-2].significance < DETECTION):
             break
