@@ -28,7 +28,7 @@ class Counted:
 
 def neutrinos(bandpowers, seed):
     info = yaml_load_file(str(YAMLS / "cobaya" / "planck_tt.yaml"))
-    info["likelihood"]["cobaya_smica.SmicaLikelihood"]["bandpowers"] = bandpowers
+    info["likelihood"]["cobaya_smica.SmicaLikelihood"] = {"bandpowers": bandpowers}
     info["theory"] = {
         "camb": {"extra_args": {"lens_potential_accuracy": 1, "num_massive_neutrinos": 1}}
     }

@@ -41,9 +41,22 @@ class Hits:
 
     @cached_property
     def header(self) -> AnyFile:
+        """The opened file, whose pixels have not been read."""
         return open_file(self.file, self.extension)
 
     def column_for(self, spin: int) -> str:
+        """Choose the column that gives the depth of I, or of Q and U.
+
+        Parameters
+        ----------
+        spin
+            0 for I, and 2 for Q and U.
+
+        Returns
+        -------
+        str
+            The name of the column, or of the image's plane.
+        """
         file = self.header
         if self.column:
             return file.column(self.column)
