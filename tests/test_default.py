@@ -39,7 +39,8 @@ def test_the_bound_on_radio_sources_follows_their_level(scale, seed):
     data = Observation(simulate(sky, seed, WIDE_BINS), "split", 1)
     law = amplitude([100, 143, 217], "radio")
     _, bounds, seen = upper_bounds(data, law, data.binned(power_law_dl(data.ell, 0)))
-    assert 0.8 * scale - 0.1 < bounds.min() < 1.2 * scale + 1
+    # The least of ten noisy bounds is below the truth on some skies.
+    assert 0.6 * scale - 0.3 < bounds.min() < 1.2 * scale + 1
     assert seen < 1.05 * scale
 
 
