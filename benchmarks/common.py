@@ -61,7 +61,7 @@ def campaign_sky(file, sky, seed, data_dir=None):
 @cache
 def _prepared(file, name, data_dir):
     """A campaign's sky and its truth, which is kept on disk because CAMB takes seconds."""
-    from cobaya_smica.analysis.simulator import Truth
+    from cobaya_smica.analysis.truth import Truth
     from cobaya_smica.campaign.plan import Plan
 
     plan = Plan(file if Path(file).is_file() else (YAMLS / file).with_suffix(".yaml"), data_dir)
@@ -82,11 +82,11 @@ def in_parallel(function, items):
         return list(pool.map(function, items))
 
 
-def best_time(function, repeats=3):
+def best_time(function, repeats=3, clock=time.perf_counter):
     """The shortest time of some calls in seconds, and the last result."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         result = function()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times), result

@@ -13,10 +13,11 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import combinations_with_replacement
 from pathlib import Path
 
-from common import np, smica
+from common import best_time, np, smica
 
 from cobaya_smica._util.progress import Reporter
 from cobaya_smica.io.beams import gaussian_beam
@@ -42,15 +43,7 @@ JOBS = {
     "car_memory": ("TEB", 5, 2, 5000),
 }
 
-
-def cpu_time(function, repeats=3):
-    """The shortest CPU time of some calls in seconds, and the last result."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = function()
-        times.append(time.process_time() - start)
-    return min(times), result
+cpu_time = partial(best_time, clock=time.process_time)
 
 
 class Maps:

@@ -9,7 +9,7 @@ import pytest
 from skies import ROOT, command
 
 import cobaya_smica as smica
-from cobaya_smica.analysis.simulator import Truth
+from cobaya_smica.analysis.truth import Truth
 from cobaya_smica.campaign.plan import Plan
 from cobaya_smica.campaign.trial import run_trial
 from cobaya_smica.io.template import read_template

@@ -9,7 +9,8 @@ import cobaya_smica as smica
 from cobaya_smica._util.progress import Reporter
 from cobaya_smica._util.yaml_file import validate
 from cobaya_smica.analysis.simulation_schema import Simulation
-from cobaya_smica.analysis.simulator import Simulator, Truth
+from cobaya_smica.analysis.simulator import Simulator
+from cobaya_smica.analysis.truth import Truth
 from cobaya_smica.io.beams import gaussian_beam
 from cobaya_smica.sky.beams import effective_fwhm
 from cobaya_smica.sky.fiducial import fiducial

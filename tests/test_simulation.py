@@ -14,8 +14,9 @@ import cobaya_smica as smica
 from cobaya_smica._util.progress import Reporter
 from cobaya_smica._util.yaml_file import validate
 from cobaya_smica.analysis.simulation_schema import Simulation
-from cobaya_smica.analysis.simulator import Simulator, Truth
+from cobaya_smica.analysis.simulator import Simulator
 from cobaya_smica.analysis.stages import Analysis
+from cobaya_smica.analysis.truth import Truth
 from cobaya_smica.maps import harmonics
 from cobaya_smica.maps.masks import effective_fsky
 from cobaya_smica.simulation import planck_sky, sky_maps

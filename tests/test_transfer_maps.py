@@ -14,8 +14,9 @@ from typer.testing import CliRunner
 
 import cobaya_smica as smica
 from cobaya_smica._util.progress import Reporter
-from cobaya_smica.analysis.simulator import Simulator, Truth
+from cobaya_smica.analysis.simulator import Simulator
 from cobaya_smica.analysis.stages import Analysis
+from cobaya_smica.analysis.truth import Truth
 from cobaya_smica.cli.app import app
 from cobaya_smica.cosmology.references import Reference
 from cobaya_smica.data.transfer import with_lower_bins

@@ -26,6 +26,17 @@ def matrix_root(matrices: np.ndarray) -> np.ndarray:
     return scale[..., :, None] * vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
 
 
+def positive_part(matrices: np.ndarray) -> np.ndarray:
+    """Symmetric matrices without the negative eigenvalues of their correlations."""
+    root = matrix_root(matrices)
+    return root @ root.mT
+
+
+def symmetric_root(matrices: np.ndarray, least: float = 0.0) -> np.ndarray:
+    """The symmetric square roots, with the eigenvalues first raised to `least`."""
+    return matrix_function(matrices, lambda values: np.sqrt(np.maximum(values, least)))
+
+
 def invert_lower(root: np.ndarray) -> np.ndarray:
     """Invert a stack of lower triangular matrices.
 

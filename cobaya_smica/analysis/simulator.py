@@ -5,26 +5,24 @@ from copy import copy
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import yaml
 
 from .._util.errors import InputError, blame, suggest
-from .._util.files import atomic, locate, write_text
+from .._util.files import locate
 from .._util.progress import Reporter
 from .._util.yaml_file import validate
 from ..cosmology.boltzmann import run_camb
-from ..cosmology.references import SIMULATION, Reference, truth
+from ..cosmology.references import SIMULATION, truth
 from ..data.bins import Bins
 from ..data.channel import Channel
-from ..data.layout import check_layout, check_size, stokes_of
-from ..data.matrices import word
+from ..data.layout import check_layout, check_size
 from ..data.spectra import Spectra
 from ..io.beams import least_bare_fwhm
 from ..maps.grid_array import OnGrid
 from ..maps.map_channel import MapChannel
-from ..maps.map_file import open_file, write_file
+from ..maps.map_file import open_file
 from ..maps.masks import effective_fsky
 from ..maps.spectra import map_spectra
 from ..maps.survey import Survey
@@ -41,29 +39,10 @@ from ..simulation.zones import Zones
 from .footprint import Footprint
 from .simulated_filter import SimulatedFilter
 from .simulation_schema import Simulation
+from .truth import Truth
 
 MAX_LMAX = 10_000
 _MAPS = "maps"  # the name of the user's own foregrounds in `scale`
-
-
-class Truth(NamedTuple):
-    """A simulation's parameters, and its CMB spectra as D_l from l = 0."""
-
-    parameters: Reference
-    spectra: Mapping[str, np.ndarray]
-
-    def save(self, folder: Path) -> list[str]:
-        self.parameters.save(folder / "truth.yaml")
-        columns = np.column_stack([np.arange(self.spectra["TT"].size), *self.spectra.values()])
-        with atomic(folder / "truth.txt") as scratch:
-            np.savetxt(scratch, columns, fmt="%.9g", header=" ".join(["l", *self.spectra]))
-        return ["truth.yaml", "truth.txt"]
-
-
-def read_truth(folder: Path) -> dict[str, np.ndarray]:
-    """The spectra that `Truth.save` wrote."""
-    table = np.genfromtxt(folder / "truth.txt", names=True)
-    return {name: table[name] for name in table.dtype.names or () if name != "l"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -316,7 +295,7 @@ class Simulator:
         turn = Distortion.rotation(self.block.birefringence, len(self.detectors), self.lmax)
         return turn([coherent(np.ones(len(self.detectors)), spectra)])[0]
 
-    def _keys(self, detector: Detector, footprint: Footprint) -> dict[str, Any]:
+    def channel_keys(self, detector: Detector, footprint: Footprint) -> dict[str, Any]:
         """Those of a channel of its maps, apart from the files."""
         # A beam's width has its unit where a bare number would be taken for a slip.
         doubtful = detector.fwhm < least_bare_fwhm(footprint.grid.lmax // 3)
@@ -344,12 +323,11 @@ class Simulator:
         """One sky's maps, ready to be measured."""
         masks = {one: OnGrid(one.mask, one.grid) for one in self.footprints}
         each = zip(self.detectors, self.footprints, self.maps(known, rng), strict=True)
-        hits = {
-            (f, d.depth): f.hits_of(d) for d, f in zip(self.detectors, self.footprints, strict=True)
-        }
+        alike = {(f, d.depth): d for d, f in zip(self.detectors, self.footprints, strict=True)}
+        hits = {(f, depth): f.hits_of(d) for (f, depth), d in alike.items()}
         channels = [
             MapChannel(
-                **self._keys(detector, footprint),
+                **self.channel_keys(detector, footprint),
                 maps=[OnGrid(maps, footprint.grid) for maps in splits],
                 mask=masks[footprint],
                 hits=hits[footprint, detector.depth],
@@ -384,55 +362,3 @@ class Simulator:
         options |= {"fixed": fixed, "zones": self._zones}
         spectra = draw_spectra(sky, self.detectors, self.bins, fsky=self.fsky, **options)
         return replace(spectra, warnings=warnings) if warnings else spectra
-
-    def write_maps(self, folder: Path, rest: Mapping[str, Any], reporter: Reporter) -> None:
-        """Write the maps, their hits and masks, the truth, and an analysis file with `rest` too."""
-        if self.block.lensing_template:
-            raise InputError("`simulate` writes no lensing template. Remove `lensing_template`.")
-        known, channels = self.truth(), []
-        drawn = self.maps(known, np.random.default_rng(self.block.seed))
-        names = stokes_of(self.fields)
-        shared: dict[tuple[str, object], str] = {}
-
-        def write_once(kind: str, key: object, given: OnGrid) -> str:
-            """The name of a file that several detectors may share."""
-            if (kind, key) not in shared:
-                count = sum(other == kind for other, _ in shared)
-                shared[kind, key] = f"simulated_{kind}{count + 1 if count else ''}.fits"
-                write_file(
-                    folder / shared[kind, key], given.grid, {kind.upper(): given.values}, units=[""]
-                )
-            return shared[kind, key]
-
-        for index, (detector, splits) in enumerate(zip(self.detectors, drawn, strict=True)):
-            reporter.progress("Simulating", index, len(self.detectors))
-            stem, footprint = word(detector.name), self.footprints[index]
-            files = [f"map{index + 1}_{stem}_split{s + 1}.fits" for s in range(len(splits))]
-            cards = {"FREQ": (detector.frequency, "GHz"), "FWHM": (detector.fwhm, "arcmin")}
-            for file, maps in zip(files, splits, strict=True):
-                columns = {f"{name}_STOKES": m for name, m in zip(names, maps, strict=True)}
-                units = ["uK_CMB"] * len(names)
-                write_file(folder / file, footprint.grid, columns, units=units, cards=cards)
-            channel = self._keys(detector, footprint)
-            channel["mask"] = write_once("mask", footprint, OnGrid(footprint.mask, footprint.grid))
-            if hits := footprint.hits_of(detector):
-                channel["hits"] = write_once("hits", (footprint, detector.depth), hits)
-            if band := detector.channel.bandpass:
-                file = f"map{index + 1}_{stem}_bandpass.txt"
-                with atomic(folder / file) as scratch:
-                    np.savetxt(scratch, np.c_[band.frequency, band.transmission], header="GHz")
-                channel["bandpass"] = {"file": file, "unit": "GHz", "response": "intensity"}
-            channels.append(channel | {"maps": files})
-        reporter.progress("Simulating", 1, 1)
-        known.save(folder)
-        if self.filter:
-            survey = self.survey(known, np.random.default_rng(self.block.seed))
-            self.filter.write(survey, self.bins, folder, channels)
-        data: dict[str, Any] = {"channels": channels, "fields": list(self.fields)}
-        if len(set(self.footprints)) == 1:
-            (data["mask"],) = {channel.pop("mask") for channel in channels}
-        content = {"data": data, **rest, "reference": "truth.yaml"}
-        write_text(
-            folder / "analysis.yaml",
-            yaml.safe_dump(content, sort_keys=False, default_flow_style=None),
-        )

@@ -21,7 +21,8 @@ from .transfer_source import read_transfers, transfer_keys, transfer_path
 
 if TYPE_CHECKING:
     from ..maps.survey import Survey
-    from .simulator import Simulator, Truth
+    from .simulator import Simulator
+    from .truth import Truth
 
 
 @dataclass(frozen=True)

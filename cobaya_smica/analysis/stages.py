@@ -159,6 +159,8 @@ class Analysis:
 
     def simulate(self, nside: int | None) -> None:
         """Write the maps of the file's `simulation`, and an analysis file for them."""
+        from .simulation_files import MAP_FILES, write_maps
+
         with blame(self.path):
             if not (block := self.file.data.simulation):
                 raise InputError("it has no `simulation` under `data`. Add one.")
@@ -173,19 +175,9 @@ class Analysis:
         rest |= {"model": model_block(self.model)} if self.file.model else {}
         if self.file.cobaya:
             rest["cobaya"] = str((self.path.parent / self.file.cobaya).resolve())
-        names = [
-            taken.name,
-            "map[0-9]*_split[0-9]*.fits",
-            "map[0-9]*_bandpass.txt",
-            "simulated_mask.fits",
-            "simulated_mask[0-9]*.fits",
-            "simulated_hits.fits",
-            "simulated_hits[0-9]*.fits",
-            "transfer.npz",
-            *_TRUTH_FILES,
-        ]
+        names = [taken.name, *MAP_FILES, *_TRUTH_FILES]
         with exclusive(self.output), self._outputs(names, simulator.paths()), blame(self.path):
-            simulator.write_maps(self.output, rest, self.reporter)
+            write_maps(simulator, self.output, rest, self.reporter)
         self.reporter.say(f"The maps are in {self.output}. To analyse them, run {taken}")
 
     def _spectra(self, inputs: str, *, to_fit: bool) -> Spectra | None:
@@ -278,7 +270,7 @@ class Analysis:
         save_fit(result, self.output / "fit.npz")
         truth = None
         if self.file.data.simulation:
-            from .simulator import read_truth
+            from .truth import read_truth
 
             truth = read_truth(self.output)
         return ["fit.npz", *write_fit_report(result, self.output, truth, simulated)]

@@ -12,7 +12,8 @@ from .._util.locks import exclusive
 from .._util.outputs import Outputs
 from .._util.progress import Reporter
 from .._util.workers import pool
-from ..analysis.simulator import Simulator, Truth
+from ..analysis.simulator import Simulator
+from ..analysis.truth import Truth
 from .outcome import Outcome
 from .plan import Plan, Sky
 from .summary import Summary, is_summary_file, summary_files

@@ -17,7 +17,7 @@ from ..analysis.best_point import judge
 from ..analysis.cobaya_file import CobayaFile
 from ..analysis.cobaya_log import cobaya_output
 from ..analysis.cobaya_run import run_sampler
-from ..analysis.simulator import Truth
+from ..analysis.truth import Truth
 from ..data.verdict import BadFitError, Verdict
 from ..fitting.fit import BadFitWarning, fit
 from ..inference.fisher import best_fit, derived_estimates

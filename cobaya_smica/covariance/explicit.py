@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._util.linalg import diagonal, invert_lower, matrix_function
+from .._util.linalg import diagonal, invert_lower, symmetric_root
 from ..data.matrices import Matrices
 from .whitening import BinWhitening, Weights, entries
 
@@ -36,7 +36,7 @@ def explicit_root(
         added = sum(c * wick(transform @ x @ transform.mT) for c, x in terms)
         whitened = np.eye(a.size) + added * simple.weight[:, :, None] * simple.weight[:, None, :]
         # A rough model can have less power than the noise that these terms take away.
-        root = root @ matrix_function(whitened, lambda values: np.sqrt(np.maximum(values, 0.01)))
+        root = root @ symmetric_root(whitened, 0.01)
     if (patches := data.spectra.patches) is None:
         return root
     covers = patches.covers[:, data.channel]

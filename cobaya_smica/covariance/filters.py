@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._util.linalg import matrix_function
+from .._util.linalg import symmetric_root
 from ..data.filter_effects import FilterEffects
 from .explicit import wick
 from .masks import Masked
@@ -108,8 +108,7 @@ class Filtered(Wishart):
         plain = BinWhitening(np.linalg.inv(basis), np.ones((1, 1)))
         each = plain.jacobian(unit_entries(total.shape[1]))
         whitened = each @ self._added(total, exponent) @ each.mT
-        root = matrix_function(whitened, lambda values: np.sqrt(np.maximum(values, 0)))
-        added = draw_entries(root, total.shape[1], rng)
+        added = draw_entries(symmetric_root(whitened), total.shape[1], rng)
         return super().draw(total, exponent, rng) + basis @ added @ basis.mT
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._util.linalg import diagonal, invert_lower, matrix_function, matrix_root
+from .._util.linalg import diagonal, invert_lower, matrix_function, positive_part
 from ..data.mask_effects import MaskEffects
 from .overlaps import overlap_root, unmixed_basis
 from .unshared import unshared_power
@@ -117,8 +117,7 @@ class Masked(Wishart):
         basis = unmixed_basis(total, index)
         terms = [(1.0, total), (1.0, self.second_at(total)), *self._split_terms()]
         if data.spectra.fits_exponent:  # it stands in for what the limit of wide bins lacks
-            root = matrix_root(self._overlap(exponent))
-            terms[0] = 1.0, total * (root @ root.T)
+            terms[0] = 1.0, total * positive_part(self._overlap(exponent))
         terms = [(c, basis @ x @ basis.mT) for c, x in terms if x.any()]
         roots = np.empty((len(total), *2 * entries(index.size)[0].shape))
         for q, modes in enumerate(self.modes):

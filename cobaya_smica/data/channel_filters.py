@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .._util.errors import InputError, blame
-from .._util.linalg import matrix_function
+from .._util.linalg import symmetric_root
 from .bins import Bins
 from .transfer import LEAST_GAIN, Transfer, TransferFunction, TransferMatrix
 
@@ -141,5 +141,5 @@ class ChannelFilters:
 def _roots(scatter: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """``[bin, channel, channel, k]``, from ``[bin, pair, pair]`` and each two channels' pair."""
     used, places = np.unique(pairs, return_inverse=True)
-    root = matrix_function(scatter[:, used[:, None], used], lambda v: np.sqrt(np.maximum(v, 0)))
+    root = symmetric_root(scatter[:, used[:, None], used])
     return root[:, places.reshape(pairs.shape)]

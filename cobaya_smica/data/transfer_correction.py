@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, diags_array, eye_array, kron
 from scipy.sparse.linalg import splu
 
 from .._util.errors import InputError, blame
-from .._util.linalg import diagonal, matrix_root
+from .._util.linalg import diagonal, positive_part
 from ..sky.fiducial import fiducial
 from .bins import window_fingerprint
 from .channel_filters import ChannelFilters
@@ -239,8 +239,8 @@ class _Correction:
                 first, second = (np.sum(losses[z] ** 2, axis=3, keepdims=True) for z in (x, y))
                 loss[:, rows, spectra.rows_of(y)] = np.where(first > second, losses[x], losses[y])
             gained = diagonal(leak)[:, rows] > 0
-            root = matrix_root(leak[:, rows, rows] * gained[:, :, None] * gained[:, None, :])
-            positive[:, rows, rows] = root @ root.mT
+            kept = leak[:, rows, rows] * gained[:, :, None] * gained[:, None, :]
+            positive[:, rows, rows] = positive_part(kept)
             if x == "B" and filters.matrix:
                 stated = filters.matrix.clumping[filters.index][:, filters.places].T
                 lost = np.einsum("qaak,qaak->qa", losses[x], losses[x])

@@ -13,6 +13,7 @@ from .._util.linalg import invert_fisher
 from ..model.problem import Problem
 from ..model.responses.choice import AUTO, KINDS, NARROWEST, WIDEST
 from ..solver.scoring import Solution
+from .evidence import width_cost
 
 _DOUBT = 0.1  # the probability, before the data, that the instrument is worse than `NARROWEST`
 
@@ -47,15 +48,9 @@ def _by_evidence(mean: np.ndarray, covariance: np.ndarray, least: float, most: f
     """The width s of the priors, given the posterior of some parameters under priors of 0 ± 1.
 
     Beforehand s is `least` or, with the probability `_DOUBT`, uniform in ln s up to `most`. The
-    result is the posterior's mean of ln s. Along an axis on which the data have the precision p
-    and the gradient g, -2 ln(evidence) is ln(1 + p s²) - g² s² / (1 + p s²).
+    result is the posterior's mean of ln s.
     """
-    variances, axes = np.linalg.eigh(covariance)
-    variances = np.clip(variances, 1e-14, 1.0)
-    precision, gradient = 1 / variances - 1, mean @ axes / variances
     widths = np.geomspace(least, most, 41)
-    growth = 1 + precision * widths[:, None] ** 2
-    cost = np.sum(np.log(growth) - (gradient * widths[:, None]) ** 2 / growth, axis=1)
-    weights = np.exp((cost.min() - cost) / 2) * _DOUBT / (widths.size - 1)
-    weights[0] = np.exp((cost.min() - cost[0]) / 2) * (1 - _DOUBT)
+    prior = np.r_[1 - _DOUBT, np.full(widths.size - 1, _DOUBT / (widths.size - 1))]
+    weights = prior * np.exp(-width_cost(mean, covariance, widths) / 2)
     return float(np.exp(np.average(np.log(widths), weights=weights)))

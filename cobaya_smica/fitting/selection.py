@@ -19,6 +19,7 @@ from ..model.part import Part
 from ..model.problem import Problem
 from ..solver.linear_system import within_bins
 from ..solver.scoring import Solution
+from .evidence import width_cost
 from .start import rough_solution
 
 _BRIGHT = 100.0  # the mean of (power / error)² over the bins, of which noise gives 1
@@ -177,13 +178,7 @@ def _by_evidence(posterior: _Posterior, index: np.ndarray, unit: np.ndarray) -> 
     Where the data need the terms, the physical model is wrong, and its errors are far from
     Gaussian. So the factor is at least `_MARGIN` times the least that they allow.
     """
-    mean, covariance = posterior.of(index, _FACTORS[-1] * unit)
-    variances, axes = np.linalg.eigh(covariance)
-    # A narrower prior is a further measurement of zero, with this precision.
-    extra = (_FACTORS[-1] / _FACTORS[:, None]) ** 2 - 1
-    growth = 1 + extra * np.maximum(variances, 0)
-    cost = np.sum((mean @ axes) ** 2 * extra / growth + np.log(growth / (1 + extra)), axis=1)
-    cost -= cost.min()
+    cost = width_cost(*posterior.of(index, _FACTORS[-1] * unit), _FACTORS / _FACTORS[-1])
     weights = np.exp(-(cost + np.log(_FACTORS) ** 2) / 2)
     falling = np.minimum.accumulate(cost[: cost.argmin() + 1])
     least = np.interp(-_NEEDED, -falling, _FACTORS[: falling.size], left=0.0)

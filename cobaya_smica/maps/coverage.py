@@ -217,7 +217,7 @@ class Coverage:
         if channel.depths and not (hits := self._hits(index, split, spin, sky.grid)).all():
             for values in maps:
                 values[hits == 0] = np.nan
-        premasked = survey.premasked if channel.premasked is None else channel.premasked
+        premasked = survey.is_premasked(channel)
         with blame(channel.label(split)):
             if premasked:
                 maps = list(map(self._own_mask(index, spin).unmasked, maps))

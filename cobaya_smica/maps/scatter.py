@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .._util.linalg import diagonal, matrix_root
+from .._util.linalg import diagonal, positive_part
 from ..data.mask_effects import MaskEffects
 from ..sky.fiducial import binned_fiducial
 from .contrast import contrast
@@ -229,15 +229,10 @@ def leaked(
 
     `index` has each map's mask in the `_coherence`.
     """
-    observed, factors = _positive(observed), np.sqrt(np.maximum(responses, 0)).swapaxes(0, 1)
+    # Under unequal masks, spectra need not be positive.
+    observed, factors = positive_part(observed), np.sqrt(np.maximum(responses, 0)).swapaxes(0, 1)
     if not index.any():
         return np.array([np.einsum("ac,bc,cab->ab", f, f, observed) for f in factors])
     each = (observed * alike[:, index[:, None], index] for alike in coherence)
     sums = [np.einsum("ac,bc,cab->ab", f, f, x) for f, x in zip(factors, each, strict=True)]
-    return _positive(np.array(sums))
-
-
-def _positive(matrices: np.ndarray) -> np.ndarray:
-    """Under unequal masks, spectra need not be."""
-    root = matrix_root(matrices)
-    return root @ root.mT
+    return positive_part(np.array(sums))

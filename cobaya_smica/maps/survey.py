@@ -139,6 +139,21 @@ class Survey:
         """
         return self.pixel_window if channel.pixel_window is None else channel.pixel_window
 
+    def is_premasked(self, channel: MapChannel) -> bool | None:
+        """Tell whether a channel's maps were multiplied by their mask already.
+
+        Parameters
+        ----------
+        channel
+            One of its channels.
+
+        Returns
+        -------
+        bool or None
+            By the channel's own `premasked`, or else the survey's. None if neither says.
+        """
+        return self.premasked if channel.premasked is None else channel.premasked
+
     @cached_property
     def grids(self) -> list[Grid]:
         """The pixels of each channel's maps, with their frame."""

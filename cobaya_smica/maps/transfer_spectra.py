@@ -153,17 +153,12 @@ class Filters:
         coverage = Coverage(survey, pure=survey.purify, lmin=2)
         for first in set(self.masks):
             groups = {spin: survey.group_of(self.examples[first], spin) for spin in survey.spins}
+            premasked = survey.is_premasked(survey.channels[self.examples[first]])
             found[first] = {
-                "mask_pol" if spin else "mask": (
-                    group.mask if self._premasked(first) else coverage.as_mask(group)
-                )
+                "mask_pol" if spin else "mask": group.mask if premasked else coverage.as_mask(group)
                 for spin, group in groups.items()
             }
         return found
-
-    def _premasked(self, number: int) -> bool:
-        own = self.survey.channels[self.examples[number]].premasked
-        return bool(self.survey.premasked if own is None else own)
 
     def _channel(self, number: int, maps: MapLike, *, filtered: bool = True) -> MapChannel:
         """A simulated map with the weights of a filter's real ones."""
@@ -176,7 +171,7 @@ class Filters:
             fwhm=0,
             unit=unit_of(maps, survey.stokes[-1]),
             frame=None if stated else survey.grids[self.examples[number]].frame,
-            premasked=filtered and self._premasked(number),
+            premasked=filtered and bool(survey.is_premasked(real)),
             pixel_window=survey.is_averaged(real),
             **self._weights[self.masks[number]],
         )

@@ -285,11 +285,6 @@ class Problem:
                 scales[part.values] = own
         return scales
 
-    def gain_matrix(self, values: np.ndarray) -> np.ndarray:
-        """The gains' factor of B, as ``[row, channel]``."""
-        rows, gains = np.eye(len(self.data.names))[self.data.channel], values[self.gains]
-        return rows * gains if gains.size else rows
-
     def response_to(self, part: Part, values: np.ndarray) -> np.ndarray:
         """B as it acts on one part, as ``[bin, row, channel]``."""
         matrix = self._path_of[part.component.name].at(values).matrix

@@ -218,9 +218,8 @@ def model_files(model: Model) -> list[Path]:
     templates += [path for response in model.responses for path in _paths(response).values()]
     files: list[Path] = []
     for template in (str(template_options(t)["file"]) for t in templates):
-        if (pattern := re.sub("{(map|channel)}", "*", glob.escape(template))) != glob.escape(
-            template
-        ):
+        pattern, placeholders = re.subn("{(map|channel)}", "*", glob.escape(template))
+        if placeholders:
             files += map(Path, sorted(glob.glob(pattern)))  # noqa: PTH207
         else:
             files.append(locate(template, "template"))
